@@ -57,15 +57,24 @@ linters:
         no-stage-imports-another:
           files: ["**/stages/**", "!$test"]
           deny:
-            - {pkg: github.com/penstock-buffer/penstock/stages/queue, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/compress, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/write, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/fsync, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/ack, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/bridge, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/compact, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/ingest, desc: stages meet only in wiring}
-            - {pkg: github.com/penstock-buffer/penstock/stages/trace, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/queue$, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/compress$, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/write$, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/fsync$, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/ack$, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/bridge$, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/compact$, desc: stages meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/ingest/, desc: transports meet only in wiring}
+            - {pkg: github.com/penstock-buffer/penstock/stages/trace$, desc: stages meet only in wiring}
+        only-transports-import-ingest:
+          files: ["**/stages/**", "!**/stages/ingest/**", "!$test"]
+          deny:
+            - {pkg: github.com/penstock-buffer/penstock/stages/ingest$, desc: stages meet only in wiring}
+        only-the-store-knows-the-files:
+          files: ["**/cmd/cli/**", "**/cmd/internal/inspect/**", "**/cmd/internal/migrate/**", "**/wiring/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/penstock-buffer/penstock/codecs/block, desc: use stages/store or stages/store/offline}
+            - {pkg: github.com/penstock-buffer/penstock/stages/store/cursor, desc: use stages/store or stages/store/offline}
         store-stands-alone:
           files: ["**/stages/store/**", "!$test"]
           deny:

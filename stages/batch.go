@@ -1,7 +1,7 @@
 // Package stages holds the types that the pipeline's stages pass to each other.
 // Each stage is a package below it, and none imports another.
 //
-// It is not offered for outside use.
+// It is not offered for outside use, and nor is any package below it.
 package stages
 
 import (
@@ -9,14 +9,13 @@ import (
 
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/codecs/compression"
-	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
 // Batch is the requests that travel together, and become one block. It belongs
 // to the stage that last received it, with one exception: a batch that has both
-// kinds of reply is with ack and fsync at once. Then fsync alone touches
-// SyncError and its own span, and ack alone the requests.
+// immediate and durable replies is with ack and fsync at once. Then fsync alone
+// touches SyncError and its own span, and ack alone the requests.
 type Batch struct {
 	// Set by queue.
 	Number   uint64
@@ -24,8 +23,8 @@ type Batch struct {
 	Records  block.Builder
 	// ByTier counts the records.
 	ByTier [Tiers]int
-	// Prompt says that some request need not wait for a sync.
-	Prompt bool
+	// HasImmediateReply says that some request need not wait for a sync.
+	HasImmediateReply bool
 	// Overlaps says that an earlier batch was still in flight.
 	Overlaps bool
 	// Time is the receive time of every record.
@@ -50,28 +49,39 @@ type Batch struct {
 }
 
 // Add appends a request, whose records the caller has just added to Records.
-// A run of single pushes from one connection shares one Request.
-func (b *Batch) Add(r Request) {
-	b.ByTier[r.Tier] += r.Count
-	b.Prompt = b.Prompt || !r.IsDurablePush()
-	if n := len(b.Requests); n > 0 && (r.Type == wire.Push || r.Type == wire.PushTracked) {
-		if last := &b.Requests[n-1]; last.From == r.From && last.Type == r.Type && last.Tier == r.Tier {
-			last.Count += r.Count
-			last.ReplyBytes += r.ReplyBytes
-			return
-		}
+// Received is when its first byte was read.
+func (b *Batch) Add(r Request, received Instant) {
+	if len(b.Requests) == 0 {
+		b.Time, b.Stamps.Received = time.Now(), received
 	}
-	r.Index, r.Turn = b.Records.Count()-r.Count, r.From.asked
-	r.From.asked++
+	b.Stamps.Received = min(b.Stamps.Received, received)
+	b.ByTier[r.Tier] += r.Count
+	b.HasImmediateReply = b.HasImmediateReply || !r.IsDurablePush()
+	r.Index = b.Records.Count() - r.Count
 	b.Requests = append(b.Requests, r)
 }
 
-// requestWeight is about the memory of a Request, so that requests without
-// records fill a batch too.
-const requestWeight = 64
+// Extend is Add for a request that may share the last one's place, if both have
+// the same producer, tier and tag. It reports whether they do.
+func (b *Batch) Extend(r Request) bool {
+	if len(b.Requests) == 0 {
+		return false
+	}
+	last := &b.Requests[len(b.Requests)-1]
+	if last.From != r.From || last.Tier != r.Tier || last.Tag != r.Tag {
+		return false
+	}
+	last.Count += r.Count
+	b.ByTier[r.Tier] += r.Count
+	return true
+}
+
+// requestBytes is about the memory of a Request. Size counts it, so that
+// requests without records fill a batch too.
+const requestBytes = 64
 
 // Size returns how full the batch is, in bytes.
-func (b *Batch) Size() int { return len(b.Records.Body()) + requestWeight*len(b.Requests) }
+func (b *Batch) Size() int { return len(b.Records.Body()) + requestBytes*len(b.Requests) }
 
 // WaitsForSync reports whether a written batch has replies that only fsync can
 // release.

@@ -1,40 +1,53 @@
 package stages
 
-import "github.com/penstock-buffer/penstock/stages/store/wab"
-
 const (
-	// MostInFlight bounds the batches between queue and ack. Each pipe has room
-	// for them all, so a stage never blocks on the next: the queue alone holds
-	// back.
-	MostInFlight = 256
-	// mostUnsealed bounds the segments, and so the open files, that wait for
+	// MaxInFlight bounds the batches between queue and ack.
+	MaxInFlight = 256
+	// maxUnsealed bounds the full segments, and so the open files, that wait for
 	// their last sync.
-	mostUnsealed = 4
+	maxUnsealed = 4
 )
 
-// Pipes are the channels of one shard.
+// Pipes are the channels of one shard. Each has room for every batch in flight,
+// so passing a batch on never blocks.
 type Pipes struct {
 	ToCompress, ToWrite chan *Batch
 	ToFsync             chan Written
 	ToAck               chan Ready
-	// Unsealed holds a token for each retired segment until fsync seals it.
+	// Unsealed holds a token for each retired segment until fsync seals it. When
+	// it is full, write waits for fsync.
 	Unsealed chan struct{}
 }
 
 // NewPipes makes them.
 func NewPipes() Pipes {
+	// Besides the batches, fsync gets two messages for each open segment: that it
+	// has buffered records, and that it is retired.
+	const segmentMessages = 2 * (maxUnsealed + 1)
 	return Pipes{
-		ToCompress: make(chan *Batch, MostInFlight),
-		ToWrite:    make(chan *Batch, MostInFlight),
-		ToFsync:    make(chan Written, MostInFlight+4*(mostUnsealed+1)),
-		ToAck:      make(chan Ready, 2*MostInFlight),
-		Unsealed:   make(chan struct{}, mostUnsealed),
+		ToCompress: make(chan *Batch, MaxInFlight),
+		ToWrite:    make(chan *Batch, MaxInFlight),
+		ToFsync:    make(chan Written, MaxInFlight+2*segmentMessages),
+		ToAck:      make(chan Ready, 2*MaxInFlight), // a batch may come from write and from fsync
+		Unsealed:   make(chan struct{}, maxUnsealed),
 	}
+}
+
+// Segment is a file of the log, as fsync sees it. The store's wab.Active is one.
+type Segment interface {
+	// Sync makes all that was written durable, and returns how much that added.
+	Sync() (records uint64, bytes int64, err error)
+	// Covers reports whether the record with that sequence number is durable.
+	Covers(seq uint64) bool
+	// Failure returns the error of a failed sync, after which nothing is synced.
+	Failure() error
+	// Seal closes the segment. With trim it gives back the space that is unused.
+	Seal(trim bool)
 }
 
 // Written tells fsync that a segment has blocks to sync.
 type Written struct {
-	Segment *wab.Active
+	Segment Segment
 	// Batch waits for the sync. It is nil if only buffered records do.
 	Batch *Batch
 	// At is when buffered records were written.
@@ -47,6 +60,7 @@ type Written struct {
 // Ready tells ack that replies of a batch can be sent.
 type Ready struct {
 	Batch *Batch
-	// Synced is false if durable pushes must still wait for fsync's word.
+	// Synced is false if the batch comes from write, and its durable pushes must
+	// still wait for fsync.
 	Synced bool
 }

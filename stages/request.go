@@ -1,9 +1,6 @@
 package stages
 
-import (
-	"github.com/penstock-buffer/penstock/codecs/wire"
-	"github.com/penstock-buffer/penstock/sinksdk"
-)
+import "github.com/penstock-buffer/penstock/sinksdk"
 
 // Tier is what an ack promises.
 type Tier uint8
@@ -19,37 +16,31 @@ const (
 
 func (t Tier) String() string { return [Tiers]string{"durable", "buffered"}[t] }
 
-// Hangup is the Type of a connection's last request. It passes through the
-// stages like any other, so the connection closes only after every reply.
-const Hangup wire.Type = 0
-
-// Request is something that a producer is owed a reply to.
+// Request is something that a producer is owed a reply to. One without records,
+// such as a health check, also passes through the stages, to keep its turn.
 type Request struct {
-	From *Origin
-	// Type is that of the frame, wire.Nack for a malformed one, or Hangup.
-	Type wire.Type
-	Tier Tier
-	// Reason is why a frame was malformed.
-	Reason wire.Reason
-	// Answered is set by ack.
-	Answered bool
-	// Count is the number of records, and Index the first one's place in the
-	// batch. For Push and PushTracked each record was a frame of its own.
-	Count, Index int
-	// ReplyBytes is the most that the reply can take.
-	ReplyBytes int
-	// Turn is the request's place among those of its origin.
+	From Producer
+	// Turn numbers a producer's requests from 0. Replies go out in that order.
 	Turn uint64
+	// Count is the number of records, and Index the first one's place in the batch.
+	Count, Index int
+	// Malformed says why the transport could not read the request, or is "".
+	Malformed string
+	Tier      Tier
+	// Last marks a producer's final request.
+	Last bool
+	// Tag is the transport's own note of how to reply. No stage reads it.
+	Tag uint8
 }
 
 // IsDurablePush reports whether the request's ack must follow a sync.
 func (r *Request) IsDurablePush() bool { return r.Count > 0 && r.Tier == Durable }
 
-// Reply is the outcome of a push.
+// Reply is the outcome of a request.
 type Reply struct {
 	// First is the ID of the request's first record, if Refusal is nil.
 	First sinksdk.ID
-	// Refusal is why the push was not acked. It can be retried.
+	// Refusal is why the push was not acked. The producer may retry it.
 	Refusal error
 	// MaybeStored says that refused records reached the disk in some form, and
 	// might yet be delivered.
@@ -62,14 +53,4 @@ type Producer interface {
 	Answer(*Request, Reply)
 	// Flush sends all that was answered.
 	Flush()
-}
-
-// Origin is one producer's line of requests.
-type Origin struct {
-	Producer Producer
-	asked    uint64 // owned by queue
-	// Answered counts the requests that have had their turn. Ack owns it.
-	Answered uint64
-	// Unflushed is ack's note that Flush is due.
-	Unflushed bool
 }

@@ -44,14 +44,14 @@ func TestProducerThatLeavesWithRepliesUnreadIsReleased(t *testing.T) {
 		deaf := p.start().connect().offer(bytes.Repeat(healthFrame, 60_000)).want(healthyFrame)
 		time.Sleep(moment)
 		_ = deaf.Close()
-		p.await("its release", func() bool { return p.stream.Hub.Connections() == 0 })
+		p.await("its release", func() bool { return p.stream.Wire.Connections() == 0 })
 	})
 }
 
 func TestRefusedProducerThatNeverReadsIsReleased(t *testing.T) {
 	inBubble(t, func(_ *testing.T, p *pipeline) {
 		p.start().connect().send(make([]byte, 16))
-		p.await("its release", func() bool { return p.stream.Hub.Connections() == 0 })
+		p.await("its release", func() bool { return p.stream.Wire.Connections() == 0 })
 	})
 }
 
@@ -63,7 +63,7 @@ func TestClosedConnectionsHoldNoMemory(t *testing.T) {
 			near, far := net.Pipe()
 			wrapped := &struct{ net.Conn }{far}
 			served = append(served, weak.Make(wrapped))
-			p.stream.Hub.Adopt(wrapped)
+			p.stream.Wire.Adopt(wrapped)
 			(&peer{t, near}).send(make([]byte, 16)).want(frame(typeNack, durable, "\x01")).wantClosed()
 		}
 		synctest.Wait()
@@ -166,7 +166,7 @@ func TestLargeFramesShareABudgetThatSmallOnesNeverWaitFor(t *testing.T) {
 		var stalled []*peer
 		for i := range stallers {
 			near, far := net.Pipe()
-			p.stream.Hub.Adopt(countedConn{far, &taken[i]})
+			p.stream.Wire.Adopt(countedConn{far, &taken[i]})
 			stalled = append(stalled, (&peer{t, near}).offer(start))
 			synctest.Wait()
 		}
@@ -234,7 +234,7 @@ func TestConnectionPastTheLimitIsClosedUntilOneLeaves(t *testing.T) {
 			t.Errorf("%d connections are counted as open", got)
 		}
 		_ = first.Close()
-		p.await("its release", func() bool { return p.stream.Hub.Connections() == 1 })
+		p.await("its release", func() bool { return p.stream.Wire.Connections() == 1 })
 		p.connect().send(pushFrame(durable, "a")).want(ackFrame)
 		second.send(pushFrame(durable, "b")).want(ackFrame)
 	})

@@ -10,34 +10,33 @@ import (
 
 	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 // leftover is a sink or stream that the folder has and the settings do not.
 type leftover struct {
 	stream, sink string // sink is "" for a whole stream
-	held         store.Holdings
+	held         offline.Holdings
 	// replacedByDefault says that the default sink would take its place.
 	replacedByDefault bool
 	// sharesName says that its name is both a sink's and a stream's.
 	sharesName bool
 }
 
-// settleLeftovers forgets those that hold nothing. If any holds something it
+// forgetLeftovers forgets those that hold nothing. If any holds something it
 // fails, and forgets none.
-func settleLeftovers(ctx context.Context, folder *store.Folder, streams []*stream, log *zap.Logger) error {
-	var found []leftover
+func forgetLeftovers(ctx context.Context, folder *store.Folder, plans []streamPlan, log *zap.Logger) error {
 	var refusal error
-	err := store.Persist(ctx, log, func() (err error) {
-		if found, err = findLeftovers(folder, streams); err != nil {
+	err := store.Retry(ctx, log, func() error {
+		found, err := findLeftovers(offline.Folder{FS: folder.FS, Dir: folder.Dir}, plans)
+		for _, l := range found {
+			refusal = cmp.Or(refusal, l.refusal())
+		}
+		if err != nil || refusal != nil {
 			return err
 		}
 		for _, l := range found {
-			if refusal = l.refusal(); refusal != nil {
-				return nil
-			}
-		}
-		for _, l := range found {
-			if err := l.forget(folder); err != nil {
+			if err := folder.Forget(l.stream, l.sink); err != nil {
 				return err
 			}
 			log.Info("forgot what is gone from the settings and held nothing", zap.String("stream", l.stream), zap.String("sink", l.sink))
@@ -47,41 +46,31 @@ func settleLeftovers(ctx context.Context, folder *store.Folder, streams []*strea
 	return cmp.Or(err, refusal)
 }
 
-func findLeftovers(folder *store.Folder, streams []*stream) (found []leftover, err error) {
-	names, err := store.Streams(folder.FS, folder.Dir)
-	if err != nil {
+func findLeftovers(folder offline.Folder, plans []streamPlan) (found []leftover, err error) {
+	streams, err := folder.Streams()
+	sinks, sinksErr := folder.Sinks(streams...)
+	if err := cmp.Or(err, sinksErr); err != nil {
 		return nil, err
 	}
-	var sinkNames []string
-	for _, name := range names {
-		layout := folder.Layout(name)
-		sinks, err := layout.Sinks(folder.FS)
-		if err != nil {
-			return nil, err
-		}
-		sinkNames = append(sinkNames, sinks...)
-		at := slices.IndexFunc(streams, func(s *stream) bool { return s.plan.Name == name })
+	for _, stream := range streams {
+		at := slices.IndexFunc(plans, func(p streamPlan) bool { return p.Name == stream })
 		if at < 0 {
-			held, err := layout.Holdings(folder.FS)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, leftover{stream: name, held: held})
+			found = append(found, leftover{stream: stream})
 			continue
 		}
 		for _, sink := range sinks {
-			if plan := streams[at].plan; !slices.Contains(plan.sinkNames(), sink) {
-				held, err := layout.SinkHoldings(folder.FS, sink)
-				if err != nil {
-					return nil, err
-				}
-				found = append(found, leftover{stream: name, sink: sink, held: held, replacedByDefault: plan.sinkIsDefault})
+			if sink.Stream == stream && !plans[at].hasSink(sink.Name) {
+				found = append(found, leftover{stream: stream, sink: sink.Name, replacedByDefault: plans[at].sinkIsDefault})
 			}
 		}
 	}
 	for i, l := range found {
 		name := cmp.Or(l.sink, l.stream)
-		found[i].sharesName = name != setting.DefaultStream && slices.Contains(names, name) && slices.Contains(sinkNames, name)
+		isSink := slices.ContainsFunc(sinks, func(s offline.Sink) bool { return s.Name == name })
+		found[i].sharesName = name != setting.DefaultStream && isSink && slices.Contains(streams, name)
+		if found[i].held, err = folder.Holdings(offline.Sink{Stream: l.stream, Name: l.sink}); err != nil {
+			return nil, err
+		}
 	}
 	return found, nil
 }
@@ -111,11 +100,4 @@ func (l leftover) forgetCommand() string {
 		return "penstock forget " + l.sink + " --yes --stream " + l.stream
 	}
 	return "penstock forget " + cmp.Or(l.sink, l.stream) + " --yes"
-}
-
-func (l leftover) forget(folder *store.Folder) error {
-	if l.sink == "" {
-		return folder.ForgetStream(l.stream)
-	}
-	return folder.ForgetSink(l.stream, l.sink)
 }

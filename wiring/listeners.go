@@ -1,7 +1,6 @@
 package wiring
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -14,77 +13,76 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/platform/socket"
+	"github.com/penstock-buffer/penstock/stages/ingest/httpin"
 	"github.com/penstock-buffer/penstock/wiring/admin"
 )
 
-// listeners are all the ways into a server.
+// listeners are a server's ports and its admin socket.
 type listeners struct {
 	*shared
 	certificates *socket.Certificates
-	web          httpIngest
-	secure       map[*stream]net.Listener
-	producers    []net.Listener
-	operators    []*http.Server
-	bound        []net.Listener
+	token        *httpin.Token
+
+	tlsPorts  map[string]net.Listener // by stream
+	all       []net.Listener
+	webPort   net.Listener
+	web       endpoint
+	operators []*http.Server
 }
 
 // check touches nothing, so a second server leaves the first one's files alone.
-func (l *listeners) check(streams []*stream) (err error) {
+func (l *listeners) check(plans []streamPlan) (err error) {
 	if l.Offline {
 		return nil
 	}
-	for _, s := range streams {
-		if err := socket.CheckUnix(s.plan.Socket); err != nil {
+	for _, plan := range plans {
+		if err := socket.CheckUnix(plan.Socket); err != nil {
 			return err
 		}
 	}
 	if l.settings.TLSCert != "" {
 		l.certificates, err = socket.LoadCertificates(l.settings.TLSCert, l.settings.TLSKey, l.settings.TLSClientCA)
 	}
-	return cmp.Or(err, l.loadToken())
+	if err == nil && l.settings.HTTPAddr != "" && l.settings.HTTPTokenFile != "" {
+		l.token, err = httpin.LoadToken(l.settings.HTTPTokenFile)
+	}
+	return err
 }
 
 // bind takes the ports before recovery, so that a port in use fails at once and
 // a liveness probe is answered meanwhile.
-func (l *listeners) bind(streams []*stream) error {
+func (l *listeners) bind(plans []streamPlan) (err error) {
 	if l.Offline {
 		return nil
 	}
-	l.secure = map[*stream]net.Listener{}
-	for _, s := range streams {
-		if err := s.Hub.Open(); err != nil {
+	l.tlsPorts = map[string]net.Listener{}
+	for _, plan := range plans {
+		if l.tlsPorts[plan.Name], err = l.listenTCP("tls-addr", plan.TLSAddr); err != nil {
 			return err
 		}
-		if s.plan.TLSAddr != "" {
-			listener, err := l.listenTCP("tls-addr", s.plan.TLSAddr)
-			if err != nil {
-				return err
-			}
-			l.secure[s] = tls.NewListener(listener, l.certificates.ServerConfig(true))
-		}
 	}
-	if err := l.bindHTTP(streams); err != nil {
+	if l.webPort, err = l.listenTCP("http-addr", l.settings.HTTPAddr); err != nil {
 		return err
 	}
 	l.parts.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if l.settings.MetricsAddr == "" {
-		return nil
+	metrics, err := l.listenTCP("metrics-addr", l.settings.MetricsAddr)
+	if metrics != nil {
+		l.serveOperators(metrics, admin.ReadOnly(l.parts))
+		l.log.Info("serving metrics and status", zap.String("on", "http://"+metrics.Addr().String()))
 	}
-	listener, err := l.listenTCP("metrics-addr", l.settings.MetricsAddr)
-	if err != nil {
-		return err
-	}
-	l.serveOperators(listener, admin.ReadOnly(l.parts))
-	l.log.Info("serving metrics and status", zap.String("on", "http://"+listener.Addr().String()))
-	return nil
+	return err
 }
 
+// listenTCP returns nil for an address that is not set.
 func (l *listeners) listenTCP(key, address string) (net.Listener, error) {
+	if address == "" {
+		return nil, nil
+	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}
-	l.bound = append(l.bound, listener)
+	l.all = append(l.all, listener)
 	return listener, nil
 }
 
@@ -98,71 +96,66 @@ func (l *listeners) serveOperators(listener net.Listener, routes http.Handler) {
 	}()
 }
 
-// accept opens the doors, once recovery is done.
+// accept lets producers and commands in, once recovery is done.
 func (l *listeners) accept(streams []*stream) error {
 	l.parts.Started.Store(true)
 	if l.Offline {
 		return nil
 	}
-	// Without it, as on a disk too full for one more name, records still flow.
+	// Records can flow without the admin socket, as on a disk too full for one more name.
 	if listener, err := socket.ListenUnixAnyLength(admin.SocketPath(l.settings.DataDir)); err != nil {
 		l.log.Warn("commands such as status will not reach this server", zap.Error(err))
 	} else {
-		l.bound = append(l.bound, listener)
+		l.all = append(l.all, listener)
 		l.serveOperators(listener, admin.Full(l.parts, l.log))
 	}
-	l.serveHTTP()
+	if l.webPort != nil {
+		l.serveHTTP(streams)
+	}
 	// The default stream is last, so that its socket means that all are open.
 	for _, s := range slices.Backward(streams) {
-		if secure := l.secure[s]; secure != nil {
-			l.serveProducers(s, secure, "tls://"+secure.Addr().String())
+		if port := l.tlsPorts[s.plan.Name]; port != nil {
+			s.endpoint.serve(tls.NewListener(port, l.certificates.ServerConfig(true)), "tls://"+port.Addr().String(), s.Store.Log)
 		}
-		local, err := socket.ListenUnix(s.plan.Socket, l.settings.SocketGroup)
-		if err != nil {
+		if err := s.listen(); err != nil {
 			return err
 		}
-		l.serveProducers(s, local, s.plan.Socket)
 	}
 	return nil
 }
 
-func (l *listeners) serveProducers(s *stream, listener net.Listener, address string) {
-	l.producers = append(l.producers, listener)
-	go s.Hub.Serve(listener)
-	s.Store.Log.Info("listening", zap.String("on", address))
+func (l *listeners) serveHTTP(streams []*stream) {
+	targets := map[string]httpin.Stream{}
+	for _, s := range streams {
+		targets[s.plan.Name] = httpin.Stream{Submit: s.Hub.Submit, MaxBody: s.Wire.MaxPayload, MaxEncoded: s.plan.MaxDisk / 2}
+	}
+	l.web.transport = httpin.New(httpin.Options{
+		Streams: targets, Token: l.token, TakesCertificates: l.settings.TLSClientCA != "",
+		MaxConnections: l.settings.MaxConnections, Registry: l.parts.Registry, Log: l.log,
+	})
+	scheme, listener := "http://", l.webPort
+	if l.certificates != nil {
+		scheme, listener = "https://", tls.NewListener(listener, l.certificates.ServerConfig(false))
+	}
+	l.web.serve(listener, scheme+listener.Addr().String(), l.log)
 }
 
 func (l *listeners) reload() (err error) {
 	if l.certificates != nil {
 		err = l.certificates.Reload()
 	}
-	if l.web.token != nil {
-		err = errors.Join(err, l.web.token.Reload())
+	if l.token != nil {
+		err = errors.Join(err, l.token.Reload())
 	}
 	return err
 }
 
-func (l *listeners) stopAccepting() {
-	if l.web.server != nil {
-		l.web.server.Stop()
-	}
-	for _, listener := range l.producers {
-		_ = listener.Close()
-	}
-	l.producers = nil
-}
-
-// close may be repeated.
 func (l *listeners) close() {
-	l.stopAccepting()
-	if l.web.server != nil {
-		l.web.server.Close()
-	}
+	l.web.close()
 	for _, server := range l.operators {
 		_ = server.Close()
 	}
-	for _, listener := range l.bound {
+	for _, listener := range l.all {
 		_ = listener.Close() // also those that were never served
 	}
-	l.operators, l.bound = nil, nil
 }

@@ -29,19 +29,15 @@ func Module(settings config.Config, factories ...sinksdk.Factory) fx.Option {
 	if err := settings.Validate(); err != nil {
 		return fx.Error(err)
 	}
-	plans, err := planStreams(settings, factories)
-	if err != nil {
+	if _, err := planStreams(settings, factories); err != nil {
 		return fx.Error(err)
 	}
-	options := []fx.Option{
+	return fx.Module("penstock",
+		// Planned again for each application that is given this option, since a plan holds its sinks.
+		fx.Provide(fx.Private, func() ([]streamPlan, error) { return planStreams(settings, factories) }),
 		fx.Provide(fx.Private, func(g given) (*shared, error) { return newShared(g, settings) }),
 		fx.Provide(newServer, func(s *shared) *admin.Parts { return s.parts }),
-		fx.Invoke(func(lifecycle fx.Lifecycle, s *Server) { lifecycle.Append(fx.StartStopHook(s.start, s.stop)) }),
-	}
-	for _, plan := range plans {
-		options = append(options, streamModule(plan, settings.Shards))
-	}
-	return fx.Module("penstock", options...)
+		fx.Invoke(func(lifecycle fx.Lifecycle, s *Server) { lifecycle.Append(fx.StartStopHook(s.start, s.stop)) }))
 }
 
 // given is what the application may supply.
@@ -57,10 +53,11 @@ type shared struct {
 	settings config.Config
 	log      *zap.Logger
 	parts    *admin.Parts
+	onPanic  func(cause error, stack []byte)
 }
 
 func newShared(g given, settings config.Config) (*shared, error) {
-	s := &shared{g.Environment, settings, g.Log, &admin.Parts{Registry: prometheus.NewRegistry(), Compression: new(compress.Switch)}}
+	s := &shared{Environment: g.Environment, settings: settings, log: g.Log, parts: &admin.Parts{Registry: prometheus.NewRegistry(), Compression: new(compress.Switch)}}
 	if s.log == nil {
 		s.log = zap.NewNop()
 	}
@@ -80,4 +77,12 @@ func (s *shared) setCompression(text string) error {
 	}
 	s.parts.Compression.Set(setting)
 	return nil
+}
+
+// publish adds a stream's or a sink's metrics to the server's, under its labels,
+// until the returned function is called.
+func (s *shared) publish(metrics *prometheus.Registry, labels prometheus.Labels) (unpublish func()) {
+	labelled := prometheus.WrapRegistererWith(labels, s.parts.Registry)
+	labelled.MustRegister(metrics)
+	return func() { labelled.Unregister(metrics) }
 }

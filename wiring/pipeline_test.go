@@ -111,7 +111,7 @@ func (p *pipeline) connect() *peer {
 	if p.environment.Offline {
 		var served net.Conn
 		conn, served = net.Pipe()
-		p.stream.Hub.Adopt(served)
+		p.stream.Wire.Adopt(served)
 	} else {
 		var err error
 		if conn, err = net.Dial("unix", p.stream.Socket); err != nil {

@@ -6,9 +6,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"go.uber.org/zap"
+
 	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/file"
+	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
 
@@ -17,24 +20,40 @@ const defaultSink = "default"
 // streamPlan is a stream's settings with its sinks.
 type streamPlan struct {
 	config.Stream
-	segmentSize int64
-	sinks       []sinksdk.Spec
+	sinks []sinkPlan
 	// sinkIsDefault says that the settings name no sink for it.
 	sinkIsDefault bool
 }
 
-func (p streamPlan) sinkNames() (names []string) {
-	for _, spec := range p.sinks {
-		names = append(names, spec.Config.Name)
+// sinkPlan is a sink's settings, and the sink that its factory made of them.
+type sinkPlan struct {
+	spec sinksdk.Spec
+	sink sinksdk.Sink
+}
+
+func (p streamPlan) hasSink(name string) bool {
+	return slices.ContainsFunc(p.sinks, func(s sinkPlan) bool { return s.spec.Config.Name == name })
+}
+
+// newSinks has the factories judge their settings, before the disk is touched.
+func (p streamPlan) newSinks(sh *shared) (err error) {
+	for i := range p.sinks {
+		spec := &p.sinks[i].spec
+		name := spec.Config.Name
+		spec.Config.StateDir = store.LayoutOf(sh.settings.DataDir, p.Name).State(name)
+		spec.Config.Log = sh.log.With(zap.String("stream", p.Name), zap.String("sink", name))
+		if p.sinks[i].sink, err = spec.Factory.New(spec.Config); err != nil {
+			return fmt.Errorf("sink %s: %s", name, spec.Redact(err.Error()))
+		}
 	}
-	return names
+	return nil
 }
 
 func planStreams(settings config.Config, factories []sinksdk.Factory) ([]streamPlan, error) {
 	var plans []streamPlan
 	var streamNames, sinkNames []string
 	for _, stream := range settings.AllStreams() {
-		plans = append(plans, streamPlan{Stream: stream, segmentSize: settings.SegmentSizeOf(stream)})
+		plans = append(plans, streamPlan{Stream: stream})
 		streamNames = append(streamNames, stream.Name)
 	}
 	for _, sinkURL := range settings.Sinks {
@@ -51,7 +70,7 @@ func planStreams(settings config.Config, factories []sinksdk.Factory) ([]streamP
 		if slices.Contains(sinkNames, name) {
 			return nil, fmt.Errorf("two sinks are named %q; give one another name with '#name=…'", name)
 		}
-		sinkNames, plans[at].sinks = append(sinkNames, name), append(plans[at].sinks, spec)
+		sinkNames, plans[at].sinks = append(sinkNames, name), append(plans[at].sinks, sinkPlan{spec: spec})
 	}
 	for i := range plans {
 		if len(plans[i].sinks) == 0 {
@@ -59,7 +78,7 @@ func planStreams(settings config.Config, factories []sinksdk.Factory) ([]streamP
 			if err != nil {
 				return nil, err
 			}
-			plans[i].sinks, plans[i].sinkIsDefault = []sinksdk.Spec{spec}, true
+			plans[i].sinks, plans[i].sinkIsDefault = []sinkPlan{{spec: spec}}, true
 		}
 	}
 	return plans, nil

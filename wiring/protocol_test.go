@@ -138,7 +138,7 @@ func TestMalformedFrameIsRefusedAfterTheRepliesOwedAndStoresNothing(t *testing.T
 	if got := p.metric("penstock_records_nack_total"); got != 2*len(cases) {
 		t.Errorf("counted %d refusals, want %d", got, 2*len(cases))
 	}
-	p.await("the connections to be released", func() bool { return p.stream.Hub.Connections() == 0 })
+	p.await("the connections to be released", func() bool { return p.stream.Wire.Connections() == 0 })
 }
 
 func TestPayloadThatCouldNeverFitTheCapIsRefusedForGood(t *testing.T) {

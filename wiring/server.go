@@ -12,23 +12,27 @@ import (
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
 
-// Server is a running Penstock. It supervises the stages, and fixes the order in
-// which they start and stop; fx only says when.
+// Server is a running Penstock. It fixes the order in which its streams start and
+// stop; fx only says when.
 type Server struct {
 	shared     *shared
 	shutdowner fx.Shutdowner
-	streams    []*stream
+	plans      []streamPlan
 	folder     *store.Folder
+	streams    []*stream
 	listeners  listeners
-	// The crews end in this order.
-	ingest, delivery, upkeep *crew
-	failure                  atomic.Pointer[error]
+	failure    atomic.Pointer[error]
 }
 
-func newServer(sh *shared, shutdowner fx.Shutdowner) *Server {
-	s := &Server{shared: sh, shutdowner: shutdowner, listeners: listeners{shared: sh}}
-	s.ingest, s.delivery, s.upkeep = newCrew(s.fail), newCrew(s.fail), newCrew(s.fail)
-	return s
+func newServer(sh *shared, shutdowner fx.Shutdowner, plans []streamPlan) (*Server, error) {
+	s := &Server{shared: sh, shutdowner: shutdowner, plans: plans, listeners: listeners{shared: sh}}
+	sh.onPanic = s.fail
+	for _, plan := range plans {
+		if err := plan.newSinks(sh); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
 }
 
 // Reload takes the compression setting, and reads the certificates and the HTTP
@@ -39,14 +43,13 @@ func (s *Server) Reload(settings config.Config) error {
 
 func (s *Server) start(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
-		s.listeners.close()
-		return errors.Join(err, s.release())
+		return errors.Join(err, s.close())
 	}
 	for _, stream := range s.streams {
-		s.run(stream)
+		stream.run()
 	}
 	if err := s.listeners.accept(s.streams); err != nil {
-		s.delivery.dismiss()
+		s.cancelDelivery()
 		return errors.Join(err, s.stop(context.WithoutCancel(ctx)))
 	}
 	return nil
@@ -54,43 +57,26 @@ func (s *Server) start(ctx context.Context) error {
 
 // open does all that can fail before any goroutine needs stopping.
 func (s *Server) open(ctx context.Context) (err error) {
-	if err := s.listeners.check(s.streams); err != nil {
+	if err := s.listeners.check(s.plans); err != nil {
 		return err
 	}
 	if s.folder, err = store.Lock(s.shared.FS, s.shared.settings.DataDir); err != nil {
 		return err
 	}
-	if err := s.listeners.bind(s.streams); err != nil {
+	if err := s.listeners.bind(s.plans); err != nil {
 		return err
 	}
-	if err := settleLeftovers(ctx, s.folder, s.streams, s.shared.log); err != nil {
+	if err := forgetLeftovers(ctx, s.folder, s.plans, s.shared.log); err != nil {
 		return err
 	}
-	for _, stream := range s.streams {
-		if err := stream.Store.Open(ctx); err != nil {
+	for _, plan := range s.plans {
+		opened, err := openStream(ctx, s.shared, s.folder, plan)
+		if err != nil {
 			return err
 		}
+		s.streams, s.shared.parts.Streams = append(s.streams, opened), append(s.shared.parts.Streams, opened.Stream)
 	}
 	return nil
-}
-
-func (s *Server) run(stream *stream) {
-	s.upkeep.spawn("reserve", func() { stream.Store.Keep(s.upkeep.ctx) })
-	for _, log := range stream.Store.Logs {
-		s.upkeep.spawn("keeper", func() { log.Keep(s.upkeep.ctx) })
-	}
-	if s.shared.settings.CompactAfter > 0 {
-		s.upkeep.spawn("compact", func() { stream.compactor.Run(s.upkeep.ctx) })
-	}
-	for _, b := range stream.Bridges {
-		b.Attach()
-		s.delivery.spawn("bridge", func() { b.Run(s.delivery.ctx) })
-		s.delivery.spawn("bridge", b.Feed)
-		b.Log.Info("delivering", zap.Stringer("to", b.Spec))
-	}
-	for _, shard := range stream.shards {
-		shard.run(s.ingest)
-	}
 }
 
 // fail cuts every producer off, since its replies may never come, and asks the
@@ -101,82 +87,94 @@ func (s *Server) fail(cause error, stack []byte) {
 		return
 	}
 	for _, stream := range s.streams {
-		stream.Hub.Abort()
+		stream.abort()
 	}
-	s.ingest.dismiss()
-	s.delivery.dismiss()
 	_ = s.shutdowner.Shutdown(fx.ExitCode(1)) // fails only if a signal is already waiting
+}
+
+func (s *Server) failed() error {
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// Drain stops taking pushes and delivers the backlog, through any outage. It
+// returns nil once every sink has every record. Only the application's stop
+// may follow it.
+func (s *Server) Drain(ctx context.Context) error {
+	if !s.stopIngest(ctx) || !s.finishDelivery(ctx, true) {
+		return errors.New("stopped before the backlog was delivered; the rest stays in the buffer")
+	}
+	return s.failed()
 }
 
 var errStopLate = errors.New("the disk did not answer in time for a clean stop; the next start recovers as from a crash")
 
-// stop is one hook, so that no time-out can skip a step: the last sync comes
-// first, and a stuck sink cannot cost it.
+// stop is one fx hook, so that no time-out can skip a step. The last sync comes
+// first, so a stuck sink cannot cost it.
 func (s *Server) stop(ctx context.Context) error {
-	defer s.listeners.close()
-	defer s.upkeep.dismiss()
-	defer s.delivery.dismiss()
-	if !s.stopIngest(ctx) {
+	inTime := s.stopIngest(ctx)
+	if inTime {
+		draining, cancel := context.WithTimeout(ctx, s.shared.settings.DrainOnStop)
+		defer cancel()
+		s.finishDelivery(draining, false)
+	}
+	s.cancelDelivery()
+	for _, stream := range s.streams {
+		stream.upkeep.cancel()
+		inTime = inTime && stream.halt(ctx)
+	}
+	if !inTime {
+		s.listeners.close() // the lock stays, since a stage may still be writing
 		return errStopLate
 	}
-	draining, cancel := context.WithTimeout(ctx, s.shared.settings.DrainOnStop)
-	defer cancel()
-	s.finishDelivery(draining, false)
-	s.delivery.dismiss()
-	s.upkeep.dismiss()
-	if !s.delivery.wait(ctx) || !s.upkeep.wait(ctx) {
-		return errStopLate
-	}
-	s.freeDelivered()
-	s.listeners.close() // while the lock still keeps a successor from binding
-	if failure := s.failure.Load(); failure != nil {
-		return errors.Join(*failure, s.release())
-	}
-	return s.release()
+	return errors.Join(s.failed(), s.close())
 }
 
-// stopIngest answers what has been read, syncs and seals.
 func (s *Server) stopIngest(ctx context.Context) bool {
-	s.listeners.stopAccepting()
+	s.listeners.web.stop()
 	for _, stream := range s.streams {
-		stream.Hub.Stop()
+		stream.stopIngest()
 	}
-	if s.ingest.wait(ctx) {
-		return true
-	}
+	ended := true
 	for _, stream := range s.streams {
-		stream.Hub.Abort()
+		ended = stream.awaitIngest(ctx) && ended
 	}
-	return false
+	return ended
+}
+
+func (s *Server) sinks() (all []*sink) {
+	for _, stream := range s.streams {
+		all = append(all, stream.sinks...)
+	}
+	return all
 }
 
 func (s *Server) finishDelivery(ctx context.Context, patient bool) bool {
-	for _, stream := range s.streams {
-		for _, b := range stream.Bridges {
-			b.Finish(patient)
+	for _, sink := range s.sinks() {
+		sink.Finish(patient)
+	}
+	for _, sink := range s.sinks() {
+		if !sink.group.wait(ctx) {
+			return false
 		}
 	}
-	return s.delivery.wait(ctx)
+	return true
 }
 
-func (s *Server) freeDelivered() {
-	for _, stream := range s.streams {
-		for _, log := range stream.Store.Logs {
-			if err := log.FreeDelivered(); err != nil {
-				log.Log.Warn("could not free a delivered segment; the next start will", zap.Error(err))
-			}
-		}
-		for _, b := range stream.Bridges {
-			if backlog := b.Snapshot().Backlog; backlog > 0 {
-				b.Log.Info("records wait in the buffer for the next start", zap.Uint64("records", backlog))
-			}
-		}
+func (s *Server) cancelDelivery() {
+	for _, sink := range s.sinks() {
+		sink.group.cancel()
 	}
 }
 
-func (s *Server) release() error {
+// close gives up the lock last, so that a successor cannot bind a socket that
+// this server is about to remove.
+func (s *Server) close() error {
+	s.listeners.close()
 	for _, stream := range s.streams {
-		stream.Hub.Close()
+		stream.close()
 	}
 	if s.folder == nil {
 		return nil

@@ -1,120 +1,148 @@
 package wiring
 
 import (
-	"fmt"
-	"strconv"
+	"context"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/fx"
 	"go.uber.org/zap"
 
-	"github.com/penstock-buffer/penstock/codecs/wire"
-	"github.com/penstock-buffer/penstock/sinksdk"
-	"github.com/penstock-buffer/penstock/stages/ack"
-	"github.com/penstock-buffer/penstock/stages/bridge"
+	"github.com/penstock-buffer/penstock/platform/socket"
 	"github.com/penstock-buffer/penstock/stages/compact"
-	"github.com/penstock-buffer/penstock/stages/compress"
-	"github.com/penstock-buffer/penstock/stages/fsync"
 	"github.com/penstock-buffer/penstock/stages/ingest"
-	"github.com/penstock-buffer/penstock/stages/queue"
 	"github.com/penstock-buffer/penstock/stages/store"
-	"github.com/penstock-buffer/penstock/stages/trace"
-	"github.com/penstock-buffer/penstock/stages/write"
 	"github.com/penstock-buffer/penstock/wiring/admin"
 )
 
-// stream is the assembled parts of one stream.
+// stream is one running stream. It has its own goroutines, metrics and listeners,
+// so it can start and stop while others run. Its life is: openStream, run, listen,
+// stopIngest, awaitIngest, each sink's finish, halt, close.
 type stream struct {
+	*shared
 	*admin.Stream
 	plan      streamPlan
 	shards    []shard
 	compactor *compact.Stage
+	sinks     []*sink
+	endpoint  endpoint
+
+	ingest, upkeep *group
+	unpublish      func()
 }
 
-// streamScope is what a stream's parts are built from.
-type streamScope struct {
-	*shared
-	plan     streamPlan
-	registry prometheus.Registerer
-	log      *zap.Logger
-}
-
-// streamModule keeps all that it provides private, so each stream has its own.
-func streamModule(plan streamPlan, shards int) fx.Option {
-	options := []fx.Option{
-		fx.Provide(fx.Private,
-			func(s *shared) streamScope {
-				registry := prometheus.WrapRegistererWith(prometheus.Labels{"stream": plan.Name}, s.parts.Registry)
-				return streamScope{s, plan, registry, s.log.With(zap.String("stream", plan.Name))}
-			},
-			func(s streamScope) prometheus.Registerer { return s.registry },
-			queue.NewMetrics, compress.NewMetrics, write.NewMetrics, fsync.NewMetrics, ack.NewMetrics, compact.NewMetrics,
-			trace.NewRecorder, newStore, newHub, newCompactor, newStream),
-		fx.Invoke(func(server *Server, s *stream) {
-			server.streams = append(server.streams, s)
-			server.shared.parts.Streams = append(server.shared.parts.Streams, s.Stream)
-		}),
+// openStream recovers a stream and builds its parts. It starts no goroutine.
+func openStream(ctx context.Context, sh *shared, folder *store.Folder, plan streamPlan) (_ *stream, err error) {
+	s := &stream{shared: sh, Stream: &admin.Stream{Socket: plan.Socket}, plan: plan, ingest: newGroup(sh.onPanic), upkeep: newGroup(sh.onPanic)}
+	registry := prometheus.NewRegistry()
+	if s.Store, err = folder.OpenStream(ctx, store.StreamOptions{
+		Name: plan.Name, SegmentSize: sh.settings.SegmentSizeOf(plan.Stream), MaxDisk: plan.MaxDisk, Shards: sh.settings.Shards,
+		Random: sh.Random, Registry: registry, Log: sh.log.With(zap.String("stream", plan.Name)),
+	}); err != nil {
+		return nil, err
 	}
-	for number := range shards {
-		options = append(options, fx.Module("shard "+strconv.Itoa(number), shardOptions(shardNumber(number))))
+	var sources []*ingest.Source
+	for shard := range sh.settings.Shards {
+		sources = append(sources, ingest.NewSource(socket.NewPoller(), func() error { return s.Store.Refusal(shard) }))
 	}
-	return fx.Module("stream "+plan.Name, options...)
+	s.Hub = ingest.NewHub(sources...)
+	if err := s.buildStages(); err != nil {
+		return nil, err
+	}
+	s.endpoint.transport, s.unpublish = s.Wire, sh.publish(registry, prometheus.Labels{"stream": plan.Name})
+	if err := s.openParts(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
 }
 
-func newStore(s streamScope) *store.Stream {
-	return store.NewStream(store.StreamOptions{
-		FS: s.FS, DataDir: s.settings.DataDir, Name: s.plan.Name, SegmentSize: s.plan.segmentSize, MaxDisk: s.plan.MaxDisk,
-		Shards: s.settings.Shards, Sinks: s.plan.sinkNames(), Random: s.Random, Registry: s.registry, Log: s.log,
-	})
-}
-
-func newHub(s streamScope, buffer *store.Stream) *ingest.Hub {
-	return ingest.NewHub(ingest.Options{
-		Shards: s.settings.Shards, Refusal: buffer.Refusal, MaxConnections: s.settings.MaxConnections,
-		// What could never fit is refused for good, and not retried for ever.
-		MaxPayload: int(min(wire.MaxPayload, s.plan.MaxDisk/2)),
-		Registry:   s.registry, Log: s.log,
-	})
-}
-
-func newCompactor(s streamScope, buffer *store.Stream, writes *write.Metrics, traces *trace.Recorder, metrics *compact.Metrics) *compact.Stage {
-	return compact.New(compact.Options{
-		Stream: buffer, After: s.settings.CompactAfter, Writes: func() int64 { return writes.Snapshot().Writes },
-		Trace: traces.Compacted, Metrics: metrics, Log: s.log,
-	})
-}
-
-type streamParts struct {
-	fx.In
-	Store     *store.Stream
-	Hub       *ingest.Hub
-	Traces    *trace.Recorder
-	Compress  *compress.Metrics
-	Write     *write.Metrics
-	Fsync     *fsync.Metrics
-	Compactor *compact.Stage
-}
-
-func newStream(s streamScope, p streamParts) (*stream, error) {
-	parts := &admin.Stream{Socket: s.plan.Socket, Store: p.Store, Hub: p.Hub, Traces: p.Traces, Compress: p.Compress, Write: p.Write, Fsync: p.Fsync}
-	for _, spec := range s.plan.sinks {
-		b, err := newBridge(s, spec, p)
-		if err != nil {
-			return nil, err
+func (s *stream) openParts(ctx context.Context) error {
+	for i := 0; i < len(s.Hub.Sources) && !s.Offline; i++ {
+		if err := s.Hub.Sources[i].Poller.UseSystem(); err != nil {
+			return err
 		}
-		parts.Bridges = append(parts.Bridges, b)
 	}
-	return &stream{Stream: parts, plan: s.plan, compactor: p.Compactor}, nil
+	for _, plan := range s.plan.sinks {
+		opened, err := openSink(ctx, s, plan)
+		if err != nil {
+			return err
+		}
+		s.sinks, s.Bridges = append(s.sinks, opened), append(s.Bridges, opened.Bridge)
+	}
+	return nil
 }
 
-func newBridge(s streamScope, spec sinksdk.Spec, p streamParts) (*bridge.Bridge, error) {
-	name := spec.Config.Name
-	spec.Config.StateDir, spec.Config.Log = p.Store.Layout.State(name), s.log.With(zap.String("sink", name))
-	sink, err := spec.Factory.New(spec.Config)
-	if err != nil {
-		return nil, fmt.Errorf("sink %s: %s", name, spec.Redact(err.Error()))
+func (s *stream) run() {
+	s.upkeep.spawn("reserve", func() { s.Store.KeepReserve(s.upkeep.ctx) })
+	for _, log := range s.Store.Logs {
+		s.upkeep.spawn("keeper", func() { log.Keep(s.upkeep.ctx) })
 	}
-	return bridge.New(bridge.Options{
-		Spec: spec, Sink: sink, Stream: p.Store, Trace: p.Traces.Delivered, Registry: s.registry, Log: spec.Config.Log, Probe: s.Probe,
-	}), nil
+	if s.settings.CompactAfter > 0 {
+		s.upkeep.spawn("compact", func() { s.compactor.Run(s.upkeep.ctx) })
+	}
+	for _, sink := range s.sinks {
+		sink.run()
+	}
+	for _, shard := range s.shards {
+		shard.run(s.ingest)
+	}
+}
+
+func (s *stream) listen() error {
+	local, err := socket.ListenUnix(s.plan.Socket, s.settings.SocketGroup)
+	if err == nil {
+		s.endpoint.serve(local, s.plan.Socket, s.Store.Log)
+	}
+	return err
+}
+
+// stopIngest ends reading. The stages then answer what was read, sync and seal.
+func (s *stream) stopIngest() {
+	s.endpoint.stop()
+	s.Hub.Stop()
+}
+
+// awaitIngest cuts the producers off if the stages do not end in time.
+func (s *stream) awaitIngest(ctx context.Context) bool {
+	ended := s.ingest.wait(ctx)
+	if !ended {
+		s.Hub.Abort()
+	}
+	return ended
+}
+
+// abort is for a stage's panic, after which replies may never come.
+func (s *stream) abort() {
+	s.Hub.Abort()
+	s.ingest.cancel()
+	for _, sink := range s.sinks {
+		sink.group.cancel()
+	}
+}
+
+// halt ends delivery and upkeep, and reports whether they ended in time.
+func (s *stream) halt(ctx context.Context) bool {
+	s.upkeep.cancel()
+	for _, sink := range s.sinks {
+		if !sink.halt(ctx) {
+			return false
+		}
+	}
+	if !s.upkeep.wait(ctx) {
+		return false
+	}
+	for _, log := range s.Store.Logs {
+		if err := log.FreeDelivered(); err != nil {
+			log.Log.Warn("could not free a delivered segment; the next start will", zap.Error(err))
+		}
+	}
+	return true
+}
+
+func (s *stream) close() {
+	s.endpoint.close()
+	s.Hub.Close()
+	for _, sink := range s.sinks {
+		sink.unpublish()
+	}
+	s.unpublish()
 }

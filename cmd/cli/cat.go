@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/codecs/setting"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 func (a *app) catCommand() *cobra.Command {
@@ -26,13 +26,13 @@ It goes on past damage, and then exits 1. It needs no server and changes nothing
 		if err != nil {
 			return err
 		}
-		folder, err := a.folder(cmd)
+		folder, _, err := a.streams(cmd, stream.String())
 		if err != nil {
 			return err
 		}
-		source := inspect.Sink{Stream: cmp.Or(stream.String(), setting.DefaultStream)}
+		source := offline.Sink{Stream: cmp.Or(stream.String(), setting.DefaultStream)}
 		if *sink != "" {
-			if source, err = folder.Sink(stream.String(), *sink); err != nil {
+			if source, err = folder.FindSink(stream.String(), *sink); err != nil {
 				return err
 			}
 		}
@@ -40,7 +40,7 @@ It goes on past damage, and then exits 1. It needs no server and changes nothing
 		if !printsToTerminal(cmd) {
 			read.label = "exporting"
 		}
-		return cmp.Or(folder.Cat(source, exporter, read.warn, read.advance), exporter.Close(), read.finish())
+		return cmp.Or(folder.EachRecord(source, exporter.Record, read.warn, read.advance), exporter.Close(), read.finish())
 	}
 	return cmd
 }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 	"github.com/penstock-buffer/penstock/wiring/admin"
 )
 
@@ -44,7 +44,7 @@ func (a *app) exportLettersCommand() *cobra.Command {
 			return err
 		}
 		read := &folderRead{cmd: cmd}
-		err = selection.each(read.warn, func(_ inspect.Sink, l deadletter.Letter) error {
+		err = selection.each(read.warn, func(_ offline.Sink, l deadletter.Letter) error {
 			if l.IsRequeued() {
 				return nil
 			}
@@ -109,7 +109,7 @@ func (a *app) dropLettersCommand() *cobra.Command {
 
 func (s letterSelection) askToDrop() error {
 	letters := 0
-	err := s.each(func(inspect.Damage) {}, func(_ inspect.Sink, l deadletter.Letter) error {
+	err := s.each(func(offline.Damage) {}, func(_ offline.Sink, l deadletter.Letter) error {
 		if !l.IsRequeued() {
 			letters++
 		}
@@ -119,9 +119,9 @@ func (s letterSelection) askToDrop() error {
 }
 
 // change goes through the server if one is running, and else to the files.
-func (s letterSelection) change(ctx context.Context, route string, direct inspect.LetterChange) (letters int, running bool, err error) {
+func (s letterSelection) change(ctx context.Context, route string, direct deadletter.Change) (letters int, running bool, err error) {
 	sink := s.sinks[0]
-	result, err := postJSON[admin.LetterResult](ctx, adminClient{s.folder.Dir()}, route, admin.LetterCommand{Stream: sink.Stream, Sink: sink.Name, Filter: s.filter})
+	result, err := postJSON[admin.LetterResult](ctx, adminClient{s.folder.Dir}, route, admin.LetterCommand{Stream: sink.Stream, Sink: sink.Name, Filter: s.filter})
 	if !errors.Is(err, errNoServer) {
 		return result.Letters, true, err
 	}

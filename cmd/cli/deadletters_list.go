@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 func (a *app) listLettersCommand() *cobra.Command {
@@ -41,7 +42,7 @@ const (
 
 func (s letterSelection) listTable(out io.Writer, read *folderRead) error {
 	table, letters := render.NewTable(out), 0
-	err := s.each(read.warn, func(sink inspect.Sink, l deadletter.Letter) error {
+	err := s.each(read.warn, func(sink offline.Sink, l deadletter.Letter) error {
 		if letters++; letters == 1 {
 			table.Row("STREAM", "SINK", "ID", "REJECTED", "SIZE", "RECORD", "REASON")
 		}
@@ -64,31 +65,31 @@ func (s letterSelection) listTable(out io.Writer, read *folderRead) error {
 }
 
 type listedLetter struct {
-	Stream     string      `json:"stream"`
-	Sink       string      `json:"sink"`
-	ID         string      `json:"id"`
-	Time       string      `json:"time"`
-	RejectedAt string      `json:"rejected_at"`
-	Bytes      int         `json:"bytes"`
-	Reason     render.Text `json:"reason"`
-	RequeuedAs string      `json:"requeued_as,omitempty"`
+	Stream     string `json:"stream"`
+	Sink       string `json:"sink"`
+	ID         string `json:"id"`
+	Time       string `json:"time"`
+	RejectedAt string `json:"rejected_at"`
+	Bytes      int    `json:"bytes"`
+	Reason     string `json:"reason"`
+	RequeuedAs string `json:"requeued_as,omitempty"`
 }
 
 // listJSON writes letter by letter, since there may be millions.
 func (s letterSelection) listJSON(out io.Writer, read *folderRead) error {
 	fmt.Fprint(out, `{"dead_letters": [`)
 	separator := ""
-	err := s.each(read.warn, func(sink inspect.Sink, l deadletter.Letter) error {
+	err := s.each(read.warn, func(sink offline.Sink, l deadletter.Letter) error {
 		listed := listedLetter{
 			Stream: sink.Stream, Sink: sink.Name, ID: l.ID.String(), Time: inspect.Timestamp(l.Time),
-			RejectedAt: inspect.Timestamp(l.RejectedAt), Bytes: len(l.Payload), Reason: render.Text(l.Reason),
+			RejectedAt: inspect.Timestamp(l.RejectedAt), Bytes: len(l.Payload), Reason: l.Reason,
 		}
 		if l.IsRequeued() {
 			listed.RequeuedAs = l.RequeuedAs.String()
 		}
 		text, err := json.Marshal(listed)
 		if err == nil {
-			_, err = fmt.Fprintf(out, "%s\n  %s", separator, text)
+			_, err = fmt.Fprintf(out, "%s\n  %s", separator, render.SafeJSON(text))
 		}
 		separator = ","
 		return err

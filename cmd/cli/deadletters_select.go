@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 // letterFlags select dead letters.
@@ -34,7 +35,7 @@ func addLetterFlags(cmd *cobra.Command) *letterFlags {
 // letterSelection is what letterFlags mean in one folder.
 type letterSelection struct {
 	folder *inspect.Folder
-	sinks  []inspect.Sink
+	sinks  []offline.Sink
 	filter deadletter.Filter
 }
 
@@ -56,10 +57,10 @@ func (a *app) selectLetters(cmd *cobra.Command, f *letterFlags, several bool) (s
 		return s, err
 	}
 	if several {
-		s.sinks, err = s.folder.Sinks(f.stream.String(), f.sink)
+		s.sinks, err = s.folder.FindSinks(f.stream.String(), f.sink)
 	} else {
-		s.sinks = make([]inspect.Sink, 1)
-		s.sinks[0], err = s.folder.Sink(f.stream.String(), f.sink)
+		s.sinks = make([]offline.Sink, 1)
+		s.sinks[0], err = s.folder.FindSink(f.stream.String(), f.sink)
 	}
 	if err != nil {
 		return s, err
@@ -105,7 +106,7 @@ func parseMoment(text string, now time.Time) (time.Time, error) {
 }
 
 // each visits the selected letters, sink by sink.
-func (s letterSelection) each(onDamage func(inspect.Damage), visit func(inspect.Sink, deadletter.Letter) error) error {
+func (s letterSelection) each(onDamage func(offline.Damage), visit func(offline.Sink, deadletter.Letter) error) error {
 	for _, sink := range s.sinks {
 		if err := s.folder.EachLetter(sink, s.filter, onDamage, func(l deadletter.Letter) error { return visit(sink, l) }); err != nil {
 			return err

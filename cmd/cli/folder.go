@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
 	"github.com/penstock-buffer/penstock/platform/disk"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 // folder finds the data folder of a command that works on its files.
@@ -18,6 +19,14 @@ func (a *app) folder(cmd *cobra.Command) (*inspect.Folder, error) {
 		return nil, err
 	}
 	return inspect.Open(disk.OS{}, settings.DataDir)
+}
+
+// streams also finds the stream of that name in it, or every stream for "".
+func (a *app) streams(cmd *cobra.Command, name string) (folder *inspect.Folder, streams []string, err error) {
+	if folder, err = a.folder(cmd); err == nil {
+		streams, err = folder.FindStreams(name)
+	}
+	return folder, streams, err
 }
 
 // formatFlag adds --format, and returns how to export to standard output.
@@ -52,7 +61,7 @@ func (r *folderRead) advance(bytes, total int64) {
 	r.bar.Add(bytes)
 }
 
-func (r *folderRead) warn(damage inspect.Damage) {
+func (r *folderRead) warn(damage offline.Damage) {
 	r.damaged++
 	voice := r.bar
 	if voice == nil {

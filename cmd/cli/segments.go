@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 type segmentsReport struct {
-	Segments []inspect.Segment `json:"segments"`
+	Segments []offline.Segment `json:"segments"`
 }
 
 func (a *app) segmentsCommand() *cobra.Command {
@@ -28,11 +28,11 @@ It needs no server and changes nothing.`,
 	}
 	stream, asJSON := optionalStreamFlag(cmd, "list only this stream"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		folder, err := a.folder(cmd)
+		folder, streams, err := a.streams(cmd, stream.String())
 		if err != nil {
 			return err
 		}
-		segments, err := folder.Segments(stream.String())
+		segments, err := folder.Segments(streams)
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ It needs no server and changes nothing.`,
 	return cmd
 }
 
-func printSegments(out io.Writer, segments []inspect.Segment) error {
+func printSegments(out io.Writer, segments []offline.Segment) error {
 	if len(segments) == 0 {
 		fmt.Fprintln(out, "the buffer holds no segments")
 		return nil

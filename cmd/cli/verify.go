@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -21,12 +21,12 @@ no server and changes nothing.`,
 	}
 	stream, asJSON := optionalStreamFlag(cmd, "check only this stream"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		folder, err := a.folder(cmd)
+		folder, streams, err := a.streams(cmd, stream.String())
 		if err != nil {
 			return err
 		}
 		read := &folderRead{cmd: cmd, label: "verifying"}
-		verdict, err := folder.Verify(stream.String(), read.advance)
+		verdict, err := folder.Verify(streams, read.advance)
 		if err = cmp.Or(err, read.finish()); err != nil {
 			return err
 		}
@@ -43,7 +43,7 @@ no server and changes nothing.`,
 	return cmd
 }
 
-func printVerdict(out io.Writer, v inspect.Verdict) {
+func printVerdict(out io.Writer, v offline.Verdict) {
 	for _, note := range v.Notes {
 		fmt.Fprintln(out, "note:", render.Printable(note.Path+": "+note.Text))
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// Version is the format that this code writes and reads.
+	// Version is the format of blocks. Cursors and dead letters have their own.
 	Version = 1
 	// HeaderSize is fixed for good, and so are the places of the magic, the
 	// header's CRC and the version: any release can then tell a newer block from
@@ -53,7 +53,7 @@ var (
 type VersionError struct{ Version int }
 
 func (e *VersionError) Error() string {
-	return fmt.Sprintf("it has format version %d, and this Penstock reads version %d: run the newer release", e.Version, Version)
+	return fmt.Sprintf("it has format version %d, which this Penstock cannot read: run the newer release", e.Version)
 }
 
 // IsNewer reports whether an error is, or wraps, a *VersionError.

@@ -1,7 +1,6 @@
-// Package ack is the stage that answers producers, each in the order of its
-// requests and with one write for all that it is owed.
-//
-// It is not offered for outside use.
+// Package ack is the last stage of a push. It answers each producer in the order
+// of its requests, with one write for all that the producer is owed, and gives
+// finished batches back to the queue.
 package ack
 
 import (
@@ -17,55 +16,68 @@ import (
 type Options struct {
 	In <-chan stages.Ready
 	// Return gives batches back to the queue; see queue.Stage.Return.
-	Return func(batch *stages.Batch, moved, done bool)
+	Return func(batch *stages.Batch, written, done bool)
 	// Trace is told when a batch's last ack of a tier has been sent.
 	Trace   func(batch *stages.Batch, tier stages.Tier, ack stages.Span)
 	Metrics *Metrics
 	Probe   stages.Probe
 }
 
-// Stage is one shard's acker. Batches reach it out of order, since those with
-// prompt replies skip fsync, so a reply that is ready may have to wait its turn.
+// Stage is one shard's acker.
+//
+// Batches reach it out of order. If a connection sends a durable push and then a
+// buffered one, the second comes straight from write while the first is still
+// with fsync. Its reply is ready, but waits for its turn.
 type Stage struct {
 	Options
-	open      []progress // in order of batch number
-	unflushed []*stages.Origin
-	tally     [stages.Tiers]int // acks not yet counted
+	open      []openBatch // in order of batch number
+	producers map[stages.Producer]producerState
+	unflushed []stages.Producer
+	round     uint64            // counts the passes over the open batches
+	acked     [stages.Tiers]int // not yet added to the metrics
 }
 
-// progress is a batch that is not yet fully answered.
-type progress struct {
-	batch      *stages.Batch
-	synced     bool
-	fresh      bool // not yet reported to the queue as moved
-	answerable bool // some reply is ready, in turn or not
-	requests   int  // unanswered
+// producerState is kept from a producer's first reply to its last.
+type producerState struct {
+	nextTurn  uint64
+	lastRound uint64 // in which it got a reply
+}
+
+// openBatch is a batch that is not yet fully answered.
+type openBatch struct {
+	*stages.Batch
+	unanswered []stages.Request
 	unacked    [stages.Tiers]int
+	synced     bool
+	isNew      bool // the queue has not been told that it is written
+	hasReady   bool // some reply is ready, in turn or not
 	traced     [stages.Tiers]bool
 }
 
 // New returns the stage.
-func New(options Options) *Stage { return &Stage{Options: options} }
+func New(options Options) *Stage {
+	return &Stage{Options: options, producers: map[stages.Producer]producerState{}}
+}
 
 // Run answers until its input is closed.
 func (s *Stage) Run() {
 	for ready := range s.In {
 		start := stages.Now()
 		s.Probe.At(stages.Ack)
-		s.note(ready)
+		s.round++
+		s.receive(ready)
 		for range len(s.In) {
-			s.note(<-s.In)
+			s.receive(<-s.In)
 		}
 		for i := range s.open {
-			if s.open[i].answerable {
-				s.answer(&s.open[i])
+			if s.open[i].hasReady {
+				s.answerBatch(&s.open[i])
 			}
 		}
 		// Counted first, so that a producer who has its ack also sees it counted.
-		s.Metrics.flush(&s.tally)
-		for _, origin := range s.unflushed {
-			origin.Unflushed = false
-			origin.Producer.Flush()
+		s.Metrics.flush(&s.acked)
+		for _, producer := range s.unflushed {
+			producer.Flush()
 		}
 		clear(s.unflushed)
 		s.unflushed = s.unflushed[:0]
@@ -73,77 +85,87 @@ func (s *Stage) Run() {
 	}
 }
 
-func (s *Stage) note(ready stages.Ready) {
+func (s *Stage) receive(ready stages.Ready) {
 	batch := ready.Batch
-	at, known := slices.BinarySearchFunc(s.open, batch.Number, func(p progress, number uint64) int {
-		return cmp.Compare(p.batch.Number, number)
+	at, known := slices.BinarySearchFunc(s.open, batch.Number, func(b openBatch, number uint64) int {
+		return cmp.Compare(b.Number, number)
 	})
 	if !known {
-		s.open = slices.Insert(s.open, at, progress{batch: batch, fresh: true, requests: len(batch.Requests), unacked: batch.ByTier})
+		s.open = slices.Insert(s.open, at, openBatch{Batch: batch, isNew: true, unanswered: batch.Requests, unacked: batch.ByTier})
 	}
-	s.open[at].answerable = true
+	s.open[at].hasReady = true
 	s.open[at].synced = s.open[at].synced || ready.Synced
 }
 
-func (s *Stage) answer(p *progress) {
-	p.answerable = false
-	waits := p.batch.WaitsForSync() && !p.synced
-	for i := range p.batch.Requests {
-		request := &p.batch.Requests[i]
-		origin := request.From
-		switch {
-		case request.Answered || waits && request.IsDurablePush():
-			continue
-		case request.Turn != origin.Answered:
-			p.answerable = true
-			continue
+func (s *Stage) answerBatch(b *openBatch) {
+	b.hasReady = false
+	waitsForSync := b.WaitsForSync() && !b.synced
+	kept := b.unanswered[:0]
+	for i := range b.unanswered {
+		request := &b.unanswered[i]
+		switch state := s.producers[request.From]; {
+		case waitsForSync && request.IsDurablePush():
+			kept = append(kept, *request)
+		case request.Turn != state.nextTurn:
+			b.hasReady = true
+			kept = append(kept, *request)
+		default:
+			s.answer(b, request, state)
 		}
-		reply := p.replyTo(request)
-		origin.Producer.Answer(request, reply)
-		request.Answered = true
-		origin.Answered++
-		p.requests--
-		if reply.Refusal == nil && request.Reason == 0 {
-			p.unacked[request.Tier] -= request.Count
-			s.tally[request.Tier] += request.Count
-		} else {
-			s.Metrics.refused(request, reply.Refusal)
-		}
-		if !origin.Unflushed {
-			origin.Unflushed, s.unflushed = true, append(s.unflushed, origin)
-		}
+	}
+	b.unanswered = kept
+}
+
+func (s *Stage) answer(b *openBatch, request *stages.Request, state producerState) {
+	reply := b.replyTo(request)
+	request.From.Answer(request, reply)
+	if reply.Refusal == nil && request.Malformed == "" {
+		b.unacked[request.Tier] -= request.Count
+		s.acked[request.Tier] += request.Count
+	} else {
+		s.Metrics.refused(request, reply.Refusal)
+	}
+	if state.lastRound != s.round {
+		s.unflushed = append(s.unflushed, request.From)
+	}
+	if request.Last {
+		delete(s.producers, request.From)
+	} else {
+		s.producers[request.From] = producerState{nextTurn: request.Turn + 1, lastRound: s.round}
 	}
 }
 
-func (p *progress) replyTo(request *stages.Request) stages.Reply {
-	switch batch := p.batch; {
+func (b *openBatch) replyTo(request *stages.Request) stages.Reply {
+	switch {
 	case request.Count == 0:
 		return stages.Reply{}
-	case batch.Refusal != nil:
-		turnedAway := batch.Block == nil || errors.Is(batch.Refusal, wab.ErrAtCap)
-		return stages.Reply{Refusal: batch.Refusal, MaybeStored: !turnedAway}
-	case p.synced && batch.SyncError != nil:
-		return stages.Reply{Refusal: batch.SyncError, MaybeStored: true}
+	case b.Refusal != nil:
+		neverWritten := b.Block == nil || errors.Is(b.Refusal, wab.ErrAtCap)
+		return stages.Reply{Refusal: b.Refusal, MaybeStored: !neverWritten}
+	case b.synced && b.SyncError != nil:
+		return stages.Reply{Refusal: b.SyncError, MaybeStored: true}
 	default:
-		return stages.Reply{First: batch.First.Run().ID(batch.First.Seq() + uint64(request.Index))}
+		return stages.Reply{First: b.First.Run().ID(b.First.Seq() + uint64(request.Index))}
 	}
 }
 
+// finish traces the tiers that are fully acked, and reports to the queue.
 func (s *Stage) finish(span stages.Span) {
 	kept := s.open[:0]
-	for _, p := range s.open {
+	for _, b := range s.open {
 		for tier := range stages.Tier(stages.Tiers) {
-			if p.batch.ByTier[tier] > 0 && p.unacked[tier] == 0 && !p.traced[tier] {
-				p.traced[tier] = true
-				s.Trace(p.batch, tier, span)
+			if b.ByTier[tier] > 0 && b.unacked[tier] == 0 && !b.traced[tier] {
+				b.traced[tier] = true
+				s.Trace(b.Batch, tier, span)
 			}
 		}
-		done := p.requests == 0
-		if p.fresh || done {
-			s.Return(p.batch, p.fresh, done)
+		done := len(b.unanswered) == 0
+		if b.isNew || done {
+			s.Return(b.Batch, b.isNew, done)
 		}
-		if p.fresh = false; !done {
-			kept = append(kept, p)
+		b.isNew = false
+		if !done {
+			kept = append(kept, b)
 		}
 	}
 	clear(s.open[len(kept):])

@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
@@ -18,23 +17,26 @@ import (
 // witness notes all that the stage does, in order.
 type witness struct {
 	t       *testing.T
+	stage   *Stage
 	in      chan stages.Ready
 	batches uint64
+	turns   map[stages.Producer]uint64
 	events  []string
 }
 
 func withWitness(t *testing.T, test func(*witness)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &witness{t: t, in: make(chan stages.Ready)}
+		w := &witness{t: t, in: make(chan stages.Ready), turns: map[stages.Producer]uint64{}}
 		defer close(w.in)
-		go New(Options{
+		w.stage = New(Options{
 			In: w.in, Metrics: NewMetrics(prometheus.NewRegistry()), Trace: func(*stages.Batch, stages.Tier, stages.Span) {},
 			Return: func(batch *stages.Batch, _, done bool) {
 				if done {
 					w.events = append(w.events, fmt.Sprint("done ", batch.Number))
 				}
 			},
-		}).Run()
+		})
+		go w.stage.Run()
 		test(w)
 	})
 }
@@ -58,7 +60,7 @@ func (p producer) Flush() { p.events = append(p.events, p.name+" flush") }
 
 // pusher returns requests of one record from a new producer.
 func (w *witness) pusher(name string) (durable, buffered stages.Request) {
-	durable = stages.Request{From: &stages.Origin{Producer: producer{w, name}}, Type: wire.PushBatch, Count: 1}
+	durable = stages.Request{From: producer{w, name}, Count: 1}
 	buffered = durable
 	buffered.Tier = stages.Buffered
 	return durable, buffered
@@ -70,7 +72,9 @@ func (w *witness) written(requests ...stages.Request) *stages.Batch {
 	batch := &stages.Batch{Number: w.batches, Block: []byte("block"), First: sinksdk.Run{}.ID(10 * w.batches)}
 	for _, request := range requests {
 		batch.Records.Add([]byte("record"))
-		batch.Add(request)
+		request.Turn = w.turns[request.From]
+		w.turns[request.From]++
+		batch.Add(request, 0)
 	}
 	return batch
 }
@@ -116,5 +120,18 @@ func TestRefusalSaysWhetherTheRecordsMayHaveReachedTheDisk(t *testing.T) {
 		w.expect(stages.Ready{Batch: unadmitted}, "a nack; a flush; done 1")
 		w.expect(stages.Ready{Batch: atCap}, "a nack; a flush; done 2")
 		w.expect(stages.Ready{Batch: failed}, "a nack, maybe stored; a flush; done 3")
+	})
+}
+
+func TestProducerIsForgottenAfterItsLastRequest(t *testing.T) {
+	withWitness(t, func(w *witness) {
+		durable, last := w.pusher("a")
+		last.Last = true
+		first, second := w.written(durable), w.written(last)
+		w.expect(stages.Ready{Batch: second}, "")
+		w.expect(stages.Ready{Batch: first, Synced: true}, "a ack 10; a ack 20; a flush; done 1; done 2")
+		if len(w.stage.producers) > 0 {
+			t.Errorf("it still knows of %v", w.stage.producers)
+		}
 	})
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
-// The reasons of retryable refusals. A malformed frame has the protocol's.
+// The reasons of retryable refusals. A malformed request brings its own.
 const (
 	bufferFull = "buffer_full"
 	diskFull   = "disk_full"
@@ -42,11 +42,11 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	return m
 }
 
-func (m *Metrics) flush(tally *[stages.Tiers]int) {
-	for tier, records := range tally {
+func (m *Metrics) flush(acked *[stages.Tiers]int) {
+	for tier, records := range acked {
 		if records > 0 {
 			m.acked[tier].Add(float64(records))
-			tally[tier] = 0
+			acked[tier] = 0
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (m *Metrics) refused(request *stages.Request, cause error) {
 	reason := diskError
 	switch {
 	case cause == nil:
-		reason = request.Reason.String()
+		reason = request.Malformed
 	case errors.Is(cause, wab.ErrAtCap):
 		reason = bufferFull
 	case errors.Is(cause, store.ErrDiskFull) || disk.IsFull(cause):

@@ -1,35 +1,52 @@
-// Package bridge is the stage that follows the log and delivers it to one sink.
-// It owns all that sinksdk promises a sink: batching, time-outs, retries,
-// splitting, dead letters and the cursors.
+// Package bridge is the stage that delivers the log to one sink. It keeps all that
+// sinksdk promises a sink: batching, time-outs, retries, splitting, dead letters
+// and the cursors.
 //
-// It is not offered for outside use.
+//	logs → logreader ─ batches → loop ─ one call at a time → guard → sink
+//	                              │
+//	                 decide ──────┴────── cursors and dead letters
+//
+// This package is the loop, and does the I/O. The three below it read the log,
+// call the sink safely, and make the decisions.
 package bridge
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages"
+	"github.com/penstock-buffer/penstock/stages/bridge/internal/decide"
+	"github.com/penstock-buffer/penstock/stages/bridge/internal/guard"
+	"github.com/penstock-buffer/penstock/stages/bridge/internal/logreader"
 	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
-// cursorSyncGap bounds what a power cut makes a sink see again. After a kill
-// it is one batch at most, since the cursor is written after each.
-const cursorSyncGap = time.Second
+const (
+	// cursorSyncInterval bounds what a power cut makes a sink see again. After a
+	// kill it is one batch at most, since the cursor is written after each.
+	cursorSyncInterval = time.Second
+	// hurryAt is the share of the cap past which batches no longer linger.
+	hurryAt = 0.5
+)
 
 // Options are what a Bridge is made from.
 type Options struct {
-	Spec   sinksdk.Spec
-	Sink   sinksdk.Sink
-	Stream *store.Stream
+	Spec  sinksdk.Spec
+	Sink  sinksdk.Sink
+	Store *store.Sink
+	// Pressure returns the share of the stream's disk cap that is in use.
+	Pressure func() float64
+	// Random seeds the jitter of retries, so that a simulation can repeat them.
+	Random io.Reader
 	// Trace is told of each delivered batch; see trace.Recorder.Delivered.
 	Trace    func(sink string, wait, work time.Duration)
 	Registry prometheus.Registerer
@@ -37,54 +54,54 @@ type Options struct {
 	Probe    stages.Probe
 }
 
-// Bridge is two goroutines: Feed reads the next batch while Run delivers the
-// last. Run alone touches the sink, the cursors and the dead letters.
+// Bridge is two goroutines: RunReader reads the next batch while Run delivers the
+// last. Invariants:
 //
-// A cursor passes a record only after the sink has accepted it, its dead letter
-// is synced, or it has been reported as damage.
+//   - Run alone touches the cursors and the dead letters.
+//   - A cursor passes a record only after the sink has accepted it, its dead
+//     letter is synced, or it has been reported as damage.
+//   - Run never waits for the sink, so commands and a stop always get through.
 type Bridge struct {
 	Options
-	name     string
-	feeder   *feeder
-	caller   caller
-	tracks   []*track // one for each log
-	requeue  requeueing
-	dead     *deadletter.Store
-	sizer    sizer
-	commands chan command
-	syncDue  <-chan time.Time // nil while every cursor is synced
-	metrics  *metrics
-	board    board
+	reader  *logreader.Reader
+	guard   *guard.Guard
+	metrics *metrics
+	status  status
 
-	finishing        chan struct{}
-	finish           sync.Once
-	patient          bool // set before finishing is closed
-	lastTry          bool
-	failures         int
-	lastBurialLogged time.Time
-	ended            chan struct{}
+	commands  chan func()
+	finishing chan struct{}
+	finish    sync.Once
+	patient   bool // set before finishing is closed
+	ended     chan struct{}
+
+	// The rest belongs to Run.
+	letters   *deadletter.Store // nil until they have been read
+	live      *delivery         // the batch from the log, if there is one
+	requeue   requeue
+	sizeLimit decide.SizeLimit
+	call      chan callResult // nil unless a call into the sink is running
+	hold      hold
+	syncDue   <-chan time.Time // nil while every cursor is synced
+	done      bool
+	rejectLog rate.Sometimes
 }
 
 // New returns a bridge that has not touched its sink yet.
 func New(options Options) *Bridge {
 	b := &Bridge{
-		Options: options, name: options.Spec.Config.Name,
-		commands: make(chan command), finishing: make(chan struct{}), ended: make(chan struct{}),
+		Options: options, commands: make(chan func()), finishing: make(chan struct{}), ended: make(chan struct{}),
+		hold: newHold(options.Random), rejectLog: rate.Sometimes{Interval: time.Minute},
 	}
-	b.caller = caller{bridge: b, results: make(chan error, 1)}
-	return b
-}
-
-// Attach takes up the sink's cursors once the stream is open. It comes before
-// every other method.
-func (b *Bridge) Attach() {
-	cursors := b.Stream.Cursors(b.name)
-	for i, log := range b.Stream.Logs {
-		b.tracks = append(b.tracks, newTrack(b.name, cursors.Shards[i], log))
+	var shards []logreader.Shard
+	for _, c := range b.Store.Shards {
+		shards = append(shards, logreader.Shard{Log: c.NewReader(), Cursor: c.State()})
 	}
-	b.requeue.track = newTrack(b.name, cursors.Requeue, nil)
-	b.feeder = newFeeder(b)
+	b.reader = logreader.New(logreader.Options{
+		Shards: shards, Limits: b.Spec.Limits, Hurry: func() bool { return b.Pressure() > hurryAt }, Finishing: b.finishing, Log: b.Log,
+	})
+	b.guard = &guard.Guard{Sink: b.Sink, Spec: b.Spec, Overdue: b.showHeld, Log: b.Log}
 	b.metrics = newMetrics(b)
+	return b
 }
 
 // Finish has the bridge deliver what the log holds, without lingering, and end.
@@ -96,104 +113,130 @@ func (b *Bridge) Finish(patient bool) {
 	})
 }
 
-// Feed reads batches for Run, until Run ends.
-func (b *Bridge) Feed() { b.feeder.run() }
-
-// errEnded unwinds Run, and is no failure.
-var errEnded = errors.New("the bridge has ended")
+// RunReader reads batches for Run, until Run ends.
+func (b *Bridge) RunReader() { b.reader.Run(b.ended) }
 
 // Run delivers until Finish has had its effect, or the context ends.
 func (b *Bridge) Run(ctx context.Context) {
 	defer close(b.ended)
-	defer b.leave()
-	if b.insist(ctx, b.load) != nil {
-		return
-	}
-	for b.insist(ctx, b.prepare) == nil {
-		select {
-		case p, ok := <-b.feeder.parcels:
-			if !ok || b.deliver(ctx, p) != nil {
-				return
-			}
-		case c := <-b.commands:
-			b.obey(c)
-		case <-b.syncDue:
-			b.syncInPassing()
-		case <-ctx.Done():
+	defer b.shutDown()
+	for finishing := b.finishing; ; {
+		var batches <-chan *logreader.Batch
+		if idle := b.work(ctx); idle {
+			batches = b.reader.Batches()
+		}
+		if b.done || ctx.Err() != nil {
 			return
 		}
+		if b.syncDue == nil && b.Store.HasUnsynced() {
+			b.syncDue = time.After(cursorSyncInterval)
+		}
+		select {
+		case batch, ok := <-batches:
+			if !ok {
+				return
+			}
+			b.live = newLiveDelivery(b.Store.Shards[batch.Shard], batch)
+		case result := <-b.call:
+			b.handleResult(ctx, result)
+		case command := <-b.commands:
+			command()
+			b.hold.cutShort()
+		case <-b.hold.retryDue:
+			b.hold.retryDue = nil
+		case <-b.syncDue:
+			b.syncDue = nil
+			_ = b.Store.SyncCursors() // a failure leaves them unsynced, and so sets the timer again
+		case <-finishing:
+			finishing, b.hold.finishing = nil, true
+			b.reconsiderHold()
+		case <-ctx.Done():
+		}
 	}
 }
 
-// load makes the loaded cursors durable, since segments are freed on their word.
-func (b *Bridge) load(context.Context) (err error) {
-	if err := b.syncCursors(); err != nil {
+// work takes steps until it must wait: for the sink, for a retry, or for a batch.
+// It reports true in the last case.
+func (b *Bridge) work(ctx context.Context) (idle bool) {
+	for !idle && b.call == nil && b.hold.retryDue == nil && !b.done && ctx.Err() == nil {
+		var err error
+		idle, err = b.step(ctx)
+		if err != nil {
+			b.beginHold(err)
+		}
+	}
+	return idle
+}
+
+func (b *Bridge) step(ctx context.Context) (idle bool, err error) {
+	switch {
+	case b.letters == nil:
+		return false, b.loadLetters()
+	case !b.guard.IsOpen():
+		// Even with nothing to send, so that a wrong setting shows at once.
+		b.startCall(nil, 0, func() error { return b.guard.Open(ctx) })
+		return false, nil
+	}
+	d, err := b.nextDelivery()
+	switch {
+	case err != nil:
+		return false, err
+	case d == nil:
+		b.endHold()
+		return true, nil
+	}
+	return false, b.advance(ctx, d)
+}
+
+// nextDelivery puts requeued letters between the log's batches. They also take
+// turns with a batch that is stuck, since sending them may be what frees it.
+func (b *Bridge) nextDelivery() (*delivery, error) {
+	if b.live != nil && b.live.isDone() {
+		b.finishLive()
+	}
+	if b.live == nil || b.requeue.hasTurn {
+		if d, err := b.nextRequeued(); d != nil || err != nil {
+			return d, err
+		}
+	}
+	b.requeue.hasTurn = false
+	return b.live, nil
+}
+
+func (b *Bridge) finishLive() {
+	batch, began := b.live.batch, b.live.began
+	b.live = nil
+	b.status.setOldest(time.Time{})
+	if batch.Lost == 0 {
+		b.Trace(b.Spec.Config.Name, max(0, began.Sub(batch.SyncedAt)), time.Since(began))
+	}
+	b.reader.Recycle(batch)
+}
+
+func (b *Bridge) loadLetters() (err error) {
+	// A killed process may have left the cursors only in the cache. They are synced
+	// first, since segments are freed on their word.
+	if err := b.Store.SyncCursors(); err != nil {
 		return err
 	}
-	if b.dead, err = b.Stream.OpenDeadLetters(b.name, b.Log); err != nil {
+	if b.letters, err = b.Store.OpenDeadLetters(b.Log); err != nil {
 		return fmt.Errorf("reading dead letters: %w", err)
 	}
-	b.board.setDeadLetters(b.dead.Totals())
+	b.status.setDeadLetters(b.letters.Totals())
 	return nil
 }
 
-// prepare opens the sink even with nothing to send, so that a wrong setting
-// shows at once.
-func (b *Bridge) prepare(ctx context.Context) error {
-	if err := b.caller.open(ctx); err != nil {
-		return err
-	}
-	return b.sendRequeued(ctx)
-}
-
-func (b *Bridge) deliver(ctx context.Context, p *parcel) error {
-	s := newShipment(b.tracks[p.lane], p.start, p.records, p.resent)
-	if p.lost > 0 {
-		s.pass(p.lost)
-	}
-	handedOver := time.Now()
-	for !s.isDone() {
-		err := b.insist(ctx, func(ctx context.Context) error {
-			// Also while this shipment is stuck: they may be what frees it.
-			if b.failures > 0 {
-				_ = b.sendRequeued(ctx) // retried when the shipment is through
-			}
-			return b.step(ctx, s)
-		})
-		if err != nil {
-			return err // the sink may still be reading the parcel, so it is not reused
-		}
-	}
-	b.board.setOldest(time.Time{})
-	if p.lost == 0 {
-		b.Trace(b.name, max(0, handedOver.Sub(p.syncedAt)), time.Since(handedOver))
-	}
-	b.feeder.recycle(p)
-	return nil
-}
-
-func (b *Bridge) syncCursors() error {
-	b.syncDue = nil
-	b.Stream.RecountState(b.name)
-	var failed error
-	for _, t := range append(b.tracks[:len(b.tracks):len(b.tracks)], b.requeue.track) {
-		if err := t.sync(); err != nil {
-			failed, b.syncDue = err, time.After(cursorSyncGap)
-		}
-	}
-	return failed
-}
-
-// syncInPassing leaves a failure to the timer that syncCursors has set.
-func (b *Bridge) syncInPassing() { _ = b.syncCursors() }
-
-func (b *Bridge) leave() {
-	if err := b.syncCursors(); err != nil {
+// shutDown gives the sink a short grace to return and to close, and no more.
+func (b *Bridge) shutDown() {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	returned := b.awaitCall(ended)
+	if err := b.Store.SyncCursors(); err != nil {
 		b.Log.Warn("some records may be sent again after the next start", zap.Error(err))
 	}
-	for _, t := range b.tracks {
-		t.file.Close()
+	b.Store.Close()
+	if returned {
+		b.startCall(nil, 0, func() error { b.guard.Close(ended); return nil })
+		b.awaitCall(ended)
 	}
-	b.requeue.track.file.Close()
-	b.caller.leave()
 }

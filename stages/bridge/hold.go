@@ -1,92 +1,85 @@
 package bridge
 
 import (
-	"context"
-	"encoding/binary"
 	"io"
+	"math/rand/v2"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 
-	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages/bridge/internal/decide"
 )
 
-const (
-	firstBackoff    = 50 * time.Millisecond
-	longestBackoff  = 10 * time.Second
-	longestThrottle = 5 * time.Minute
-)
+// hold is the state of a sink whose last attempt failed. Its records stay in the
+// buffer, and it is retried for ever.
+type hold struct {
+	retryDue <-chan time.Time // nil unless the bridge is waiting to retry
+	// throttled says that the sink asked for this wait, so nothing shortens it.
+	throttled             bool
+	finishing, hadLastTry bool
 
-// insist repeats an attempt until it succeeds. It fails only with errEnded.
-func (b *Bridge) insist(ctx context.Context, attempt func(context.Context) error) error {
-	for ctx.Err() == nil {
-		err := attempt(ctx)
-		if err == nil {
-			b.resume()
-			return nil
-		}
-		if ctx.Err() != nil || !b.hold(ctx, err) {
-			break
-		}
-	}
-	return errEnded
+	pauses backoff.ExponentialBackOff
+	jitter *rand.Rand // the library's own cannot be seeded
 }
 
-func (b *Bridge) resume() {
-	b.failures, b.lastTry = 0, false
-	if held, was := b.board.resume(); was {
-		b.Log.Info("the sink is delivering again", zap.Duration("after", held.Round(time.Millisecond)))
+func newHold(random io.Reader) hold {
+	var seed [32]byte
+	_, _ = io.ReadFull(random, seed[:]) // any seed will do
+	return hold{
+		pauses: backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, MaxInterval: 10 * time.Second},
+		jitter: rand.New(rand.NewChaCha8(seed)),
 	}
 }
 
-// hold shows why the sink cannot go on, and waits. It reports whether to retry.
-func (b *Bridge) hold(ctx context.Context, cause error) bool {
-	b.Stream.NoteError(cause)
+// cutShort retries at once, as after a command that may have removed the cause.
+func (h *hold) cutShort() {
+	if !h.throttled {
+		h.retryDue = nil
+	}
+}
+
+func (b *Bridge) beginHold(cause error) {
+	b.Store.NoteError(cause)
 	b.showHeld(cause)
-	wait := min(sinksdk.Classify(cause).Wait, longestThrottle)
-	throttled := wait > 0
-	if b.failures++; !throttled {
-		wait = b.backoff()
+	h := &b.hold
+	longest, wait := h.pauses.NextBackOff(), decide.Throttle(cause)
+	h.throttled = wait > 0
+	if !h.throttled {
+		wait = longest - time.Duration(h.jitter.Int64N(int64(longest/2)))
 	}
-	timer := time.NewTimer(wait)
-	defer timer.Stop()
-	for finishing := b.finishing; ; {
-		select {
-		case <-timer.C:
-			return true
-		case c := <-b.commands:
-			if b.obey(c); !throttled {
-				return true
-			}
-		case <-b.syncDue:
-			b.syncInPassing()
-		case <-finishing:
-			if finishing = nil; b.dead != nil && b.Snapshot().Backlog == 0 {
-				return false
-			}
-			if !b.patient {
-				retry := !b.lastTry && !throttled
-				b.lastTry = true
-				return retry
-			}
-		case <-ctx.Done():
-			return false
-		}
+	h.retryDue = time.After(wait)
+	b.requeue.hasTurn = !b.requeue.hasTurn
+	b.reconsiderHold()
+}
+
+// reconsiderHold keeps a holding sink from delaying a stop.
+func (b *Bridge) reconsiderHold() {
+	h := &b.hold
+	if !h.finishing || h.retryDue == nil {
+		return
+	}
+	hasBacklog := b.letters == nil || b.Snapshot().Backlog > 0
+	switch decide.WhileFinishing(decide.Finishing{Patient: b.patient, HasBacklog: hasBacklog, Throttled: h.throttled, HadLastTry: h.hadLastTry}) {
+	case decide.TryOnceMore:
+		h.retryDue, h.hadLastTry = nil, true
+	case decide.End:
+		b.done = true
 	}
 }
 
+func (b *Bridge) endHold() {
+	b.hold.pauses.Reset()
+	b.hold.hadLastTry = false
+	if lasted, wasHolding := b.status.resume(); wasHolding {
+		b.Log.Info("the sink is delivering again", zap.Duration("after", lasted.Round(time.Millisecond)))
+	}
+}
+
+// showHeld may be called from any goroutine.
 func (b *Bridge) showHeld(cause error) {
 	text := b.Spec.Redact(cause.Error())
-	if b.board.hold(text) {
+	b.status.hold(text, func() {
 		b.Log.Warn("the sink is holding; its records stay in the buffer and will be retried", zap.String("error", text))
-	}
-}
-
-// backoff draws its jitter from the injected randomness, so that a simulation
-// can replay it.
-func (b *Bridge) backoff() time.Duration {
-	longest := min(firstBackoff<<min(b.failures-1, 20), longestBackoff)
-	var draw [4]byte
-	_, _ = io.ReadFull(b.Stream.Random, draw[:]) // without it there is only no jitter
-	return longest - time.Duration(float64(longest/2)*float64(binary.LittleEndian.Uint32(draw[:]))/(1<<32))
+	})
 }

@@ -13,7 +13,7 @@ type metrics struct {
 }
 
 func newMetrics(b *Bridge) *metrics {
-	with := promauto.With(prometheus.WrapRegistererWith(prometheus.Labels{"sink": b.name}, b.Registry))
+	with := promauto.With(b.Registry)
 	gauge := func(name, help string, labels prometheus.Labels, value func() float64) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
 	}
@@ -24,11 +24,11 @@ func newMetrics(b *Bridge) *metrics {
 		}
 		return 0
 	})
-	gauge("penstock_dead_letter_bytes_on_disk", "Bytes of the sink's dead letters.", nil, func() float64 { return float64(b.board.snapshot().DeadLetters.Bytes) })
-	gauge("penstock_dead_letter_records", "Dead letters that wait for an operator.", nil, func() float64 { return float64(b.board.snapshot().DeadLetters.Letters) })
+	gauge("penstock_dead_letter_bytes_on_disk", "Bytes of the sink's dead letters.", nil, func() float64 { return float64(b.Snapshot().DeadLetters.Bytes) })
+	gauge("penstock_dead_letter_records", "Dead letters that wait for an operator.", nil, func() float64 { return float64(b.Snapshot().DeadLetters.Letters) })
 	for state, holding := range map[string]bool{"draining": false, "holding": true} {
 		gauge("penstock_drain_state", "1 for the sink's state. It is holding while its last attempt has failed.", prometheus.Labels{"state": state}, func() float64 {
-			if b.board.snapshot().Holding == holding {
+			if b.Snapshot().Holding == holding {
 				return 1
 			}
 			return 0

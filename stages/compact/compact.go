@@ -1,8 +1,6 @@
 // Package compact is the stage that rewrites segments which wait for a sink into
 // large zstd blocks, with the same IDs, times and order. It runs off the ack
 // path, so even records pushed one at a time end up well compressed.
-//
-// It is not offered for outside use.
 package compact
 
 import (
@@ -12,20 +10,26 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 const (
 	// urgentAt is the share of the cap past which segments do not wait their time.
 	urgentAt     = 0.6
-	longestPause = time.Second
+	maxPause     = time.Second
 	failurePause = 5 * time.Second
 )
 
+// Space is a stream's disk budget. store.Stream documents the methods.
+type Space interface {
+	Pressure() float64
+	ScratchFits(bytes int64) bool
+}
+
 // Options are what the stage is made from.
 type Options struct {
-	Stream *store.Stream
+	Logs  []*wab.Log
+	Space Space
 	// After is how long a sealed segment waits first.
 	After time.Duration
 	// Writes counts the stream's blocks. While it rises, compaction yields.
@@ -53,10 +57,11 @@ func New(options Options) *Stage {
 func (s *Stage) Run(ctx context.Context) {
 	for failing := false; ; {
 		worked, err := s.pass(ctx)
-		pause := min(s.After, longestPause)
+		pause := min(s.After, maxPause)
 		switch {
 		case err != nil:
-			if pause = failurePause; !failing && ctx.Err() == nil {
+			pause = failurePause
+			if !failing && ctx.Err() == nil {
 				s.Log.Warn("compaction failed, and will be retried; the segment is unchanged", zap.Error(err))
 			}
 		case worked:
@@ -64,7 +69,8 @@ func (s *Stage) Run(ctx context.Context) {
 		default:
 			s.rewriter = rewriter{stage: s} // lets its buffers go
 		}
-		if failing = err != nil; !rest(ctx, pause) {
+		failing = err != nil
+		if !sleep(ctx, pause) {
 			return
 		}
 	}
@@ -76,7 +82,7 @@ func (s *Stage) pass(ctx context.Context) (worked bool, failed error) {
 	if !s.isUrgent() {
 		sealedBy = sealedBy.Add(-s.After)
 	}
-	for _, log := range s.Stream.Logs {
+	for _, log := range s.Logs {
 		if rewrite := log.ClaimRewrite(sealedBy); rewrite != nil {
 			worked = true
 			failed = errors.Join(failed, s.compact(ctx, rewrite), rewrite.Close())
@@ -85,7 +91,7 @@ func (s *Stage) pass(ctx context.Context) (worked bool, failed error) {
 	return worked, failed
 }
 
-func (s *Stage) isUrgent() bool { return s.Stream.Pressure() > urgentAt }
+func (s *Stage) isUrgent() bool { return s.Space.Pressure() > urgentAt }
 
 func (s *Stage) compact(ctx context.Context, rewrite *wab.Rewrite) error {
 	start := time.Now()
@@ -95,7 +101,7 @@ func (s *Stage) compact(ctx context.Context, rewrite *wab.Rewrite) error {
 	case err == nil:
 		s.Metrics.compacted(before, after)
 	case errors.Is(err, errNoGain) || errors.Is(err, errDamaged):
-		rewrite.Settle()
+		rewrite.GiveUp()
 		s.Metrics.skipped.Inc()
 	case !errors.Is(err, errDelivered) && ctx.Err() == nil:
 		s.Metrics.failed.Inc()
@@ -104,8 +110,8 @@ func (s *Stage) compact(ctx context.Context, rewrite *wab.Rewrite) error {
 	return nil
 }
 
-// rest reports false if the context has ended.
-func rest(ctx context.Context, pause time.Duration) bool {
+// sleep reports false if the context has ended.
+func sleep(ctx context.Context, pause time.Duration) bool {
 	if pause > 0 {
 		select {
 		case <-ctx.Done():

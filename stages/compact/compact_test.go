@@ -42,15 +42,16 @@ type buffer struct {
 func newBuffer(t *testing.T, after time.Duration) *buffer {
 	t.Parallel()
 	registry := prometheus.NewRegistry()
-	stream := store.NewStream(store.StreamOptions{
-		FS: disk.OS{}, DataDir: t.TempDir(), Name: "default", SegmentSize: segmentSize, MaxDisk: 8 * segmentSize,
-		Shards: 1, Sinks: []string{"sink"}, Random: rand.Reader, Registry: registry, Log: zap.NewNop(),
+	folder := store.Folder{FS: disk.OS{}, Dir: t.TempDir()}
+	stream, err := folder.OpenStream(t.Context(), store.StreamOptions{
+		Name: "default", SegmentSize: segmentSize, MaxDisk: 8 * segmentSize, Shards: 1, Random: rand.Reader, Registry: registry, Log: zap.NewNop(),
 	})
-	if err := stream.Open(t.Context()); err != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
+	stream.Logs[0].AddSink("sink")
 	stage := New(Options{
-		Stream: stream, After: after, Writes: func() int64 { return 0 }, Trace: func(time.Time, time.Duration) {}, Metrics: NewMetrics(registry), Log: zap.NewNop(),
+		Logs: stream.Logs, Space: stream, After: after, Writes: func() int64 { return 0 }, Trace: func(time.Time, time.Duration) {}, Metrics: NewMetrics(registry), Log: zap.NewNop(),
 	})
 	return &buffer{Stage: stage, t: t, registry: registry, shard: stream.Logs[0], writer: stream.Logs[0].NewWriter()}
 }

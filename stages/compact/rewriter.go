@@ -17,9 +17,9 @@ const (
 	blockBytes = 256 << 10
 	// syncBytes keeps each sync of the copy short, since acks queue behind it.
 	syncBytes = 512 << 10
-	// A copy must save a part in leastGain. That is judged once sampleBytes of
+	// A copy must save a part in minGain. That is judged once sampleBytes of
 	// the original have been read, and again at the end.
-	leastGain   = 10
+	minGain     = 10
 	sampleBytes = 2 << 20
 	// restFactor is how many times as long as it worked the stage then rests,
 	// while pushes arrive.
@@ -83,7 +83,7 @@ func (r *rewriter) rewrite(ctx context.Context, target *wab.Rewrite) (before, af
 	return segment.Size, r.written, target.Commit()
 }
 
-func gains(before, after int64) bool { return after <= before-before/leastGain }
+func gains(before, after int64) bool { return after <= before-before/minGain }
 
 func (r *rewriter) copyBlock(ctx context.Context, b block.Block) error {
 	records, err := r.unpacker.Unpack(b)
@@ -92,7 +92,8 @@ func (r *rewriter) copyBlock(ctx context.Context, b block.Block) error {
 	}
 	for records.Len() > 0 {
 		r.merger.Add(records.Next())
-		if r.next++; r.merger.Size() >= blockBytes {
+		r.next++
+		if r.merger.Size() >= blockBytes {
 			if err := r.flush(ctx); err != nil {
 				return err
 			}
@@ -111,13 +112,14 @@ func (r *rewriter) flush(ctx context.Context) error {
 	switch {
 	case r.target.IsDelivered():
 		return errDelivered
-	case !r.stage.Stream.ScratchFits(int64(len(packed))):
+	case !r.stage.Space.ScratchFits(int64(len(packed))):
 		return errNoRoom
 	}
 	if err := r.target.Append(packed, r.written); err != nil {
 		return err
 	}
-	if r.written += int64(len(packed)); r.written-r.synced >= syncBytes {
+	r.written += int64(len(packed))
+	if r.written-r.synced >= syncBytes {
 		if err := r.target.Sync(); err != nil {
 			return err
 		}
@@ -134,7 +136,7 @@ func (r *rewriter) yield(ctx context.Context) {
 	r.stage.Metrics.seconds.Add(worked.Seconds())
 	if writes := r.stage.Writes(); writes != r.writesSeen && !r.stage.isUrgent() {
 		r.writesSeen = writes
-		rest(ctx, restFactor*worked)
+		sleep(ctx, restFactor*worked)
 	}
 	r.workingSince = time.Now()
 }

@@ -1,6 +1,4 @@
 // Package compress is the stage that makes one block of a whole batch.
-//
-// It is not offered for outside use.
 package compress
 
 import (

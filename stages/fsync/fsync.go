@@ -1,7 +1,5 @@
 // Package fsync is the stage that makes blocks durable, with one sync for all
-// that were written before it began.
-//
-// It is not offered for outside use.
+// that were written before it began. It is the only way to a durable ack.
 package fsync
 
 import (
@@ -11,7 +9,6 @@ import (
 	"time"
 
 	"github.com/penstock-buffer/penstock/stages"
-	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // bufferedDelay is how long buffered records gather before their sync. The
@@ -31,8 +28,8 @@ type Options struct {
 // before it syncs the next, so what is durable is always a prefix of the run.
 type Stage struct {
 	Options
-	segment *wab.Active
-	waiting []*stages.Batch // all in segment
+	segment stages.Segment
+	waiting []*stages.Batch // written to segment, and not yet synced
 	timer   *time.Timer
 	due     <-chan time.Time // nil unless buffered records wait
 }
@@ -42,8 +39,7 @@ func New(options Options) *Stage { return &Stage{Options: options} }
 
 // Run syncs until its input is closed.
 func (s *Stage) Run() {
-	s.timer = time.NewTimer(time.Hour)
-	s.timer.Stop()
+	s.timer = time.NewTimer(bufferedDelay)
 	defer s.timer.Stop()
 	for {
 		select {
@@ -62,8 +58,8 @@ func (s *Stage) Run() {
 				s.sync()
 			}
 			if len(s.Pipes.ToFsync) > 0 {
-				// Ack is next in line for this thread, and would sit out the
-				// next sync until another thread took it over.
+				// The scheduler has queued ack on this thread. Were the next sync to
+				// begin now, ack would wait until another thread took it over.
 				runtime.Gosched()
 			}
 		case <-s.due:
@@ -81,7 +77,7 @@ func (s *Stage) take(written stages.Written) {
 		s.segment = nil
 		<-s.Pipes.Unsealed
 	case batch != nil && s.covers(batch):
-		// Written just before the last sync began, but announced after.
+		// The block was written just before the last sync began, which covered it.
 		now := stages.Now()
 		s.release(batch, stages.Span{Start: batch.Stamps.Write.End, End: now})
 	case batch != nil:

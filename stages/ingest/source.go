@@ -1,7 +1,7 @@
 package ingest
 
 import (
-	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,68 +10,66 @@ import (
 )
 
 const (
-	frameTime = 30 * time.Second
-	sweepGap  = time.Second
-	mostLooks = 8
-	// longAbsence is more than a healthy pipeline keeps the queue from reading.
-	longAbsence = 10 * time.Millisecond
+	// maxPolls bounds how often one Fill looks for connections that are ready.
+	maxPolls = 8
+	// stallTime is longer than a healthy pipeline keeps the queue from reading.
+	stallTime = 10 * time.Millisecond
 )
 
-var errSlowFrame = errors.New("it took over 30 s to send one frame")
+// Conn is a connection that the queue's goroutine reads.
+type Conn interface {
+	// Read adds the requests that have arrived, until the batch's Size reaches
+	// limit. It must not block.
+	Read(batch *stages.Batch, limit int)
+}
 
-// Source reads one shard's connections into batches. All but the mailbox
-// belongs to the queue's goroutine, which calls Fill.
+// Source gathers one shard's requests for its queue. Any goroutine may call Post,
+// Wake and Refusal. All else belongs to the queue's goroutine.
 type Source struct {
-	hub    *Hub
-	poller *socket.Poller
+	// Poller reports the tokens of connections that can be read.
+	Poller *socket.Poller
+	// Refusal returns why the shard takes no pushes for now, or nil.
+	Refusal func() error
+	// Now is when the current Fill began to read.
+	Now stages.Instant
+	// Stalled is the total time in which a slow pipeline kept the queue from
+	// reading. A transport should not hold it against a producer.
+	Stalled time.Duration
 
-	conns       []*conn // by token
+	conns       []Conn // by token
 	freeTokens  []int32
-	ready       []int32 // tokens from served on are still to be read
-	served      int
+	ready       []int32
+	readyDone   int // how many of ready have been read
 	submissions []*submission
-	scratch     []byte
-	memory      frameMemory
-
-	// now is read once for each Fill.
-	now, leftAt stages.Instant
-	sweepAt     stages.Instant
-	sweepArmed  bool
-	// excused is the total time that has not counted against frames.
-	excused time.Duration
+	lastFillEnd stages.Instant
 
 	mu       sync.Mutex
-	mailbox  []letter
+	posted   []func(*stages.Batch)
 	stopping bool
 }
 
-// letter is news from another goroutine. One field is set.
-type letter struct {
-	joined, caughtUp *conn
-	submitted        *submission
+// NewSource returns a source that has no connections yet.
+func NewSource(poller *socket.Poller, refusal func() error) *Source {
+	return &Source{Poller: poller, Refusal: refusal}
 }
 
-func newSource(hub *Hub, poller *socket.Poller) *Source {
-	return &Source{hub: hub, poller: poller, scratch: make([]byte, smallFrame), memory: newFrameMemory()}
-}
-
-// post reports false if the source has stopped.
-func (s *Source) post(l letter) bool {
+// Post has the queue's goroutine run a function on the batch that it is filling.
+// It reports false if the source has stopped.
+func (s *Source) Post(run func(*stages.Batch)) bool {
+	defer s.Wake()
 	s.mu.Lock()
-	accepted := !s.stopping
-	if accepted {
-		s.mailbox = append(s.mailbox, l)
+	defer s.mu.Unlock()
+	if !s.stopping {
+		s.posted = append(s.posted, run)
 	}
-	s.mu.Unlock()
-	s.Wake()
-	return accepted
+	return !s.stopping
 }
 
 func (s *Source) stop() {
+	defer s.Wake()
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.stopping = true
-	s.mu.Unlock()
-	s.Wake()
 }
 
 func (s *Source) isStopping() bool {
@@ -80,144 +78,87 @@ func (s *Source) isStopping() bool {
 	return s.stopping
 }
 
+// Register returns the token under which the connection's link is to be watched.
+func (s *Source) Register(conn Conn) (token int32) {
+	if n := len(s.freeTokens); n > 0 {
+		token, s.freeTokens = s.freeTokens[n-1], s.freeTokens[:n-1]
+		s.conns[token] = conn
+		return token
+	}
+	s.conns = append(s.conns, conn)
+	return int32(len(s.conns) - 1)
+}
+
+// Unregister ends the reading of a connection.
+func (s *Source) Unregister(token int32) {
+	s.conns[token], s.freeTokens = nil, append(s.freeTokens, token)
+}
+
 // Wake implements queue.Source.
-func (s *Source) Wake() { s.poller.Wake() }
+func (s *Source) Wake() { s.Poller.Wake() }
 
 // Fill implements queue.Source.
 func (s *Source) Fill(batch *stages.Batch, limit int, spin time.Duration) bool {
-	if s.sweepArmed {
-		s.excuseAbsence()
+	if away := stages.Now().Sub(s.lastFillEnd); away >= stallTime {
+		s.Stalled += away
 	}
-	if s.served == len(s.ready) {
+	if s.readyDone == len(s.ready) {
 		if len(s.submissions) > 0 {
-			s.Wake()
+			s.Wake() // there is work already, so only look
 		}
-		s.ready, s.served = s.poller.Wait(s.ready[:0], spin), 0
+		s.ready, s.readyDone = s.Poller.Wait(s.ready[:0], spin), 0
 	}
-	s.now = stages.Now()
-	stopping := s.readMail(batch)
-	if stopping {
-		s.end(batch)
+	s.Now = stages.Now()
+	if stopping := s.runPosted(batch); stopping {
+		for _, waiting := range s.submissions {
+			waiting.reply <- stages.Reply{Refusal: ErrStopping}
+		}
+		return false
 	}
-	// One submission goes ahead of the sockets and the rest behind, so that
+	// One submission goes ahead of the connections and the rest behind, so that
 	// neither can starve the other.
 	s.takeSubmission(batch)
 	s.readReady(batch, limit)
 	for len(s.submissions) > 0 && batch.Size() < limit {
 		s.takeSubmission(batch)
 	}
-	if s.sweepArmed && s.now >= s.sweepAt {
-		s.sweep(batch)
+	s.lastFillEnd = stages.Now()
+	if len(batch.Requests) > 0 {
+		batch.Stamps.Reading += s.lastFillEnd.Sub(s.Now)
 	}
-	s.grantMemory(batch)
-	if s.leftAt = stages.Now(); len(batch.Requests) > 0 {
-		batch.Stamps.Reading += s.leftAt.Sub(s.now)
-	}
-	return !stopping
+	return true
 }
 
-// readReady looks again while several connections are busy: reading them takes
-// long enough for more to arrive, and those then share the block and its sync.
-func (s *Source) readReady(batch *stages.Batch, limit int) {
-	for look := 1; ; look++ {
-		for ; s.served < len(s.ready) && batch.Size() < limit; s.served++ {
-			if c := s.conns[s.ready[s.served]]; c != nil {
-				c.read(batch, limit)
-			}
-		}
-		if look == mostLooks || len(s.ready) < 2 || batch.Size() >= limit {
-			return
-		}
-		s.ready, s.served = s.poller.Poll(s.ready[:0]), 0
-	}
-}
-
-// add puts a request in the batch. Since is when its first byte was read.
-func (s *Source) add(batch *stages.Batch, request stages.Request, since stages.Instant) {
-	if len(batch.Requests) == 0 {
-		batch.Time, batch.Stamps.Received = time.Now(), since
-	}
-	batch.Stamps.Received = min(batch.Stamps.Received, since)
-	batch.Add(request)
-}
-
-func (s *Source) readMail(batch *stages.Batch) (stopping bool) {
+func (s *Source) runPosted(batch *stages.Batch) (stopping bool) {
 	s.mu.Lock()
-	mail, stopping := s.mailbox, s.stopping
-	s.mailbox = nil
+	posted, stopping := s.posted, s.stopping
+	s.posted = nil
 	s.mu.Unlock()
-	for _, l := range mail {
-		switch {
-		case l.submitted != nil:
-			s.submissions = append(s.submissions, l.submitted)
-		case l.joined != nil:
-			s.seat(l.joined)
-			l.joined.resume(batch)
-		case l.caughtUp.state == owedTooMuch:
-			l.caughtUp.startClock() // the delay was ours
-			l.caughtUp.resume(batch)
-		}
+	for _, run := range posted {
+		run(batch)
 	}
 	return stopping
 }
 
-func (s *Source) seat(c *conn) {
-	if n := len(s.freeTokens); n > 0 {
-		c.token, s.freeTokens = s.freeTokens[n-1], s.freeTokens[:n-1]
-		s.conns[c.token] = c
-		return
+func (s *Source) takeSubmission(batch *stages.Batch) {
+	if len(s.submissions) > 0 {
+		s.submissions[0].addTo(batch)
+		s.submissions = slices.Delete(s.submissions, 0, 1)
 	}
-	c.token, s.conns = int32(len(s.conns)), append(s.conns, c)
 }
 
-func (s *Source) unseat(c *conn) {
-	s.conns[c.token], s.freeTokens = nil, append(s.freeTokens, c.token)
-}
-
-func (s *Source) end(batch *stages.Batch) {
-	for _, c := range s.conns {
-		if c != nil {
-			c.hangUp(batch)
+// readReady polls again while several connections are busy. Reading them takes
+// long enough for more to arrive, and those then share the block and its sync.
+func (s *Source) readReady(batch *stages.Batch, limit int) {
+	for polls := 1; ; polls++ {
+		for ; s.readyDone < len(s.ready) && batch.Size() < limit; s.readyDone++ {
+			if conn := s.conns[s.ready[s.readyDone]]; conn != nil {
+				conn.Read(batch, limit)
+			}
 		}
-	}
-	for _, waiting := range s.submissions {
-		waiting.reply <- stages.Reply{Refusal: ErrStopping}
-	}
-	s.submissions = nil
-}
-
-// armSweep is called when a frame is left unfinished. An idle source has no timer.
-func (s *Source) armSweep() {
-	if !s.sweepArmed {
-		s.sweepArmed, s.sweepAt = true, s.now+stages.Instant(sweepGap)
-		time.AfterFunc(sweepGap, s.Wake)
-	}
-}
-
-func (s *Source) sweep(batch *stages.Batch) {
-	s.sweepArmed = false
-	for _, c := range s.conns {
-		switch {
-		case c == nil || len(c.partial) == 0:
-		case c.state != owedTooMuch && c.frameAge() > frameTime:
-			s.hub.noteDropped("slow_frame", errSlowFrame)
-			c.hangUp(batch)
-		default:
-			s.armSweep()
+		if polls == maxPolls || len(s.ready) < 2 || batch.Size() >= limit {
+			return
 		}
-	}
-}
-
-// excuseAbsence does not count against a frame the time in which the queue was
-// held up and read nothing.
-func (s *Source) excuseAbsence() {
-	if absence := stages.Now().Sub(s.leftAt); absence >= longAbsence {
-		s.excused += absence
-	}
-}
-
-func (s *Source) grantMemory(batch *stages.Batch) {
-	for c := s.memory.nextGranted(); c != nil; c = s.memory.nextGranted() {
-		c.resume(batch)
+		s.ready, s.readyDone = s.Poller.Poll(s.ready[:0]), 0
 	}
 }

@@ -7,86 +7,155 @@ import (
 )
 
 const (
-	spinTime   = 80 * time.Microsecond
-	mostCredit = 4
+	// depth is how many batches may be in flight before the next is held back to
+	// grow. So groups form under load, and no timer delays a lone push.
+	depth = 3
+	// overlapBytes is the size from which durable batches overlap. A smaller one
+	// is packed and written in less time than it takes to wake the stages, so it
+	// grows until the one before it is acked.
+	overlapBytes = 16 << 10
+	// maxBytes bounds the batches in flight when they are allowed past depth.
+	maxBytes = 16 << 20
+
+	// spinTime is how long the queue may poll for a push instead of sleeping.
+	spinTime      = 80 * time.Microsecond
+	maxSpinCredit = 4
+	// napTime is how long the queue may leave its sockets unread, and noNapsFor
+	// how long a buffered push rules that out.
+	napTime   = time.Millisecond
+	noNapsFor = time.Second
+	// stuckAfter is how long a full batch waits before the pipeline counts as stuck.
+	stuckAfter = 20 * time.Millisecond
 )
 
-// spinner decides when to poll for the next request instead of sleeping. A lone
-// producer that answers each ack with a push is otherwise slowed by the time
-// that a sleeping thread takes to wake. The queue spins once after the pipeline
-// empties, and only while pushes have lately come that soon.
-type spinner struct {
-	credit    int
-	emptiedAt stages.Instant
-	due       bool
+// action is what the queue does next with the batch that it is filling.
+type action uint8
+
+const (
+	fill         action = iota // read more requests into it
+	pass                       // send it to the next stage
+	nap                        // wait for a batch to return, for napTime at most
+	waitForRoom                // the same, for stuckAfter at most
+	waitForBatch               // the same, with no limit
+)
+
+// pacing decides when a batch passes, and how the queue waits. It is told what
+// happens, and reads no clock, timer or channel.
+type pacing struct {
+	batchBytes int
+
+	// A batch is in flight until all its replies are sent. Unwritten counts only
+	// those with an immediate reply that have not come back from write.
+	inFlight, unwritten, bytes int
+	lastSize                   int // of the batch passed last
+	stuck                      bool
+
+	// A lone producer answers each ack with a push, sooner than a sleeping thread
+	// can wake. While pushes come that soon, credit builds up, and the queue polls
+	// once each time that the pipeline empties.
+	spinCredit int
+	spinDue    bool
+	emptiedAt  stages.Instant
+
+	// While no durable batch could pass anyway, reading all the sockets later is
+	// much cheaper than being woken by each. But a buffered push must not wait for
+	// a sync, so naps end when one is seen, or when a nap brings no progress.
+	sawBuffered bool
+	bufferedAt  stages.Instant
+	napsFail    bool
+	progressed  bool // a batch has returned since the nap's timer was set
 }
 
-func (s *spinner) pays() bool { return s.credit > 0 }
+// next takes whether the source may still have more.
+func (p *pacing) next(batch *stages.Batch, more bool) action {
+	full := batch.Size() >= p.batchBytes
+	switch {
+	case len(batch.Requests) > 0 && p.mayPass(batch, full):
+		return pass
+	case full && !p.stuck:
+		return waitForRoom
+	case full || !more:
+		return waitForBatch
+	case !batch.HasImmediateReply && p.isBusy(batch) && !p.napsFail && !p.sawBuffered:
+		return nap
+	default:
+		return fill
+	}
+}
 
-func (s *spinner) emptied(at stages.Instant) { s.emptiedAt, s.due = at, true }
+// mayPass keeps a slow sync from holding up buffered pushes, in two ways. A batch
+// with an immediate reply ignores the batches that only wait for a sync. And in a
+// stuck pipeline full batches pass too, so that the sockets are still read.
+func (p *pacing) mayPass(batch *stages.Batch, full bool) bool {
+	switch {
+	case p.inFlight >= stages.MaxInFlight || p.bytes >= maxBytes:
+		return false
+	case batch.HasImmediateReply:
+		return p.unwritten < depth
+	default:
+		return !p.isBusy(batch) || p.stuck && full
+	}
+}
 
-func (s *spinner) take() time.Duration {
-	due := s.due
-	if s.due = false; due && s.pays() {
+// isBusy reports whether a durable batch must wait for those in flight.
+func (p *pacing) isBusy(batch *stages.Batch) bool {
+	if max(p.lastSize, batch.Size()) < min(overlapBytes, p.batchBytes) {
+		return p.inFlight > 0
+	}
+	return p.inFlight >= depth
+}
+
+// needsReturns reports whether a batch that returns must interrupt a fill: to
+// let a waiting batch pass, or to start a spin.
+func (p *pacing) needsReturns(batch *stages.Batch) bool {
+	return len(batch.Requests) > 0 || p.inFlight == 1 && p.spinCredit > 0
+}
+
+// takeSpin returns how long the next fill may poll.
+func (p *pacing) takeSpin() time.Duration {
+	due := p.spinDue && p.spinCredit > 0
+	p.spinDue = false
+	if due {
 		return spinTime
 	}
 	return 0
 }
 
-func (s *spinner) passed(batch *stages.Batch) {
-	s.due = false
-	if !batch.Overlaps && batch.Stamps.Received.Sub(s.emptiedAt) < spinTime {
-		s.credit = min(s.credit+1, mostCredit)
+func (p *pacing) passed(batch *stages.Batch) {
+	if p.inFlight == 0 && batch.Stamps.Received.Sub(p.emptiedAt) < spinTime {
+		p.spinCredit = min(p.spinCredit+1, maxSpinCredit)
 	} else {
-		s.credit = max(s.credit-1, 0)
+		p.spinCredit = max(p.spinCredit-1, 0)
 	}
-}
-
-const (
-	napTime = time.Millisecond
-	// bufferedMemory is how long a buffered push rules naps out.
-	bufferedMemory = time.Second
-)
-
-// napper decides when the queue may leave its sockets unread. While no durable
-// batch could pass anyway, reading them all at once later is much cheaper than
-// being woken by each. But a buffered push must not wait for a sync, so there
-// are no naps while such pushes are about, or once the pipeline stands still.
-type napper struct {
-	timer    *time.Timer
-	armed    bool
-	advanced bool // a batch has returned since the timer was set
-	stalled  bool
-
-	wary       bool
-	bufferedAt stages.Instant
-}
-
-func (n *napper) mayNap() bool { return !n.stalled && !n.wary }
-
-// alarm leaves a running timer alone, since setting one for every nap costs as
-// much as the nap saves.
-func (n *napper) alarm() <-chan time.Time {
-	switch {
-	case n.armed:
-		return n.timer.C
-	case n.timer == nil:
-		n.timer = time.NewTimer(napTime)
-	default:
-		n.timer.Reset(napTime)
-	}
-	n.armed, n.advanced = true, false
-	return n.timer.C
-}
-
-func (n *napper) rang() { n.armed, n.stalled = false, !n.advanced }
-
-func (n *napper) returned() { n.advanced, n.stalled = true, false }
-
-func (n *napper) passed(batch *stages.Batch) {
+	p.spinDue = false
 	if batch.ByTier[stages.Buffered] > 0 {
-		n.wary, n.bufferedAt = true, batch.Stamps.Queued
-	} else if batch.Stamps.Queued.Sub(n.bufferedAt) > bufferedMemory {
-		n.wary = false
+		p.sawBuffered, p.bufferedAt = true, batch.Stamps.Queued
+	} else if batch.Stamps.Queued.Sub(p.bufferedAt) > noNapsFor {
+		p.sawBuffered = false
+	}
+	p.inFlight++
+	p.lastSize = batch.Size()
+	p.bytes += p.lastSize
+	if batch.HasImmediateReply {
+		p.unwritten++
 	}
 }
+
+func (p *pacing) returned(r returned) {
+	if r.written && r.batch.HasImmediateReply {
+		p.unwritten--
+	}
+	if !r.done {
+		return
+	}
+	p.stuck, p.napsFail, p.progressed = false, false, true
+	p.bytes -= r.batch.Size()
+	p.inFlight--
+	if p.inFlight == 0 {
+		p.emptiedAt, p.spinDue = r.at, true
+	}
+}
+
+func (p *pacing) napBegan()    { p.progressed = false }
+func (p *pacing) napEnded()    { p.napsFail = !p.progressed }
+func (p *pacing) foundNoRoom() { p.stuck = true }

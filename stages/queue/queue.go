@@ -1,7 +1,6 @@
-// Package queue is the first stage. It fills batches from a source, admits or
-// refuses them, and owns every batch in flight.
-//
-// It is not offered for outside use.
+// Package queue is the first stage. It fills a batch with requests from the
+// transports, and passes it on when the pipeline has room. Until then the batch
+// grows, which is how many pushes come to share one block and one sync.
 package queue
 
 import (
@@ -12,20 +11,8 @@ import (
 	"github.com/penstock-buffer/penstock/stages"
 )
 
-const (
-	// depth is how many batches may be in flight before the next one is held
-	// back to grow. There is no timer: what arrives meanwhile joins it.
-	depth = 3
-	// overlapBytes is the size from which durable batches overlap. A smaller one
-	// is packed and written in less time than its wake-ups cost, so it grows
-	// until the one before it is acked.
-	overlapBytes = 16 << 10
-	// mostBytes bounds the batches that go past depth for their prompt replies.
-	mostBytes = 16 << 20
-	keptIdle  = depth + 2
-	// fullPatience is how long a full batch may keep the sockets unread.
-	fullPatience = 20 * time.Millisecond
-)
+// maxIdle is how many empty batches are kept for reuse.
+const maxIdle = depth + 2
 
 // Source is where requests come from.
 type Source interface {
@@ -49,127 +36,105 @@ type Options struct {
 	Probe   stages.Probe
 }
 
-// Stage is one shard's queue.
-//
-// A batch is moving until ack has sent its prompt replies, and in flight until
-// ack has sent them all. Durable pushes wait for depth in flight; prompt ones
-// only for depth moving, so that a slow sync does not hold them up. For the same
-// reason full batches go past depth while the pipeline is stuck.
+// Stage is one shard's queue. It owns the batches: ack gives each one back.
 type Stage struct {
 	Options
-	returns chan returned
-	holding atomic.Bool // Fill must be woken when a batch returns
+	pacing       pacing
+	returns      chan returned
+	wakeOnReturn atomic.Bool
 
-	spinner spinner
-	napper  napper
+	napTimer, roomTimer *time.Timer
+	napTimerRuns        bool
 
-	patience *time.Timer
-	stuck    bool // no batch has returned for fullPatience
-
-	idle                    []*stages.Batch
-	passed                  uint64
-	inFlight, moving, bytes int
-	lastSize                int // of the batch passed last
+	idle   []*stages.Batch
+	passed uint64
 }
 
 type returned struct {
-	batch       *stages.Batch
-	moved, done bool
-	at          stages.Instant
+	batch         *stages.Batch
+	written, done bool
+	at            stages.Instant
 }
 
 // New returns the stage.
 func New(options Options) *Stage {
-	return &Stage{Options: options, returns: make(chan returned, 2*stages.MostInFlight)}
+	return &Stage{Options: options, pacing: pacing{batchBytes: options.BatchBytes}, returns: make(chan returned, 2*stages.MaxInFlight)}
 }
 
-// Return is how ack reports on a batch: moved after its first pass over it, and
-// done when every reply is sent. It never blocks.
-func (s *Stage) Return(batch *stages.Batch, moved, done bool) {
+// Return is how ack reports on a batch: written when it first sees it, and done
+// when every reply is sent. It never blocks.
+func (s *Stage) Return(batch *stages.Batch, written, done bool) {
 	huge := done && batch.Size() > 2*s.BatchBytes
 	if done {
 		s.Metrics.depth.Dec()
 	}
-	s.returns <- returned{batch, moved, done, stages.Now()}
+	s.returns <- returned{batch, written, done, stages.Now()}
 	// An idle queue is woken for a huge batch too, so that its memory is let go.
-	if s.holding.Load() || huge {
+	if s.wakeOnReturn.Load() || huge {
 		s.Source.Wake()
 	}
 }
 
 // Run passes batches on until the source ends, or the context does.
 func (s *Stage) Run(ctx context.Context) {
-	s.patience = time.NewTimer(fullPatience)
-	defer s.patience.Stop()
-	batch := s.take()
+	s.napTimer, s.roomTimer = time.NewTimer(napTime), time.NewTimer(stuckAfter)
+	defer s.napTimer.Stop()
+	defer s.roomTimer.Stop()
+	batch := s.emptyBatch()
 	for more := true; (more || len(batch.Requests) > 0) && ctx.Err() == nil; {
 		for len(s.returns) > 0 {
 			s.takeBack(<-s.returns)
 		}
-		switch waiting := len(batch.Requests) > 0; {
-		case waiting && s.mayPass(batch):
-			s.pass(batch)
-			batch = s.take()
-		case s.isFull(batch) && !s.stuck:
-			s.awaitRoom(ctx)
-		case !more || s.isFull(batch):
-			s.awaitReturn(ctx, nil)
-		case !batch.Prompt && s.isBusy(batch) && s.napper.mayNap():
-			s.awaitReturn(ctx, s.napper.alarm())
-		default:
+		switch s.pacing.next(batch, more) {
+		case fill:
 			more = s.fill(batch)
+		case pass:
+			s.pass(batch)
+			batch = s.emptyBatch()
+		case nap:
+			s.nap(ctx)
+		case waitForRoom:
+			s.roomTimer.Reset(stuckAfter)
+			if s.waitForReturn(ctx, s.roomTimer.C) {
+				s.pacing.foundNoRoom()
+			}
+		case waitForBatch:
+			s.waitForReturn(ctx, nil)
 		}
 	}
 }
 
-func (s *Stage) awaitReturn(ctx context.Context, alarm <-chan time.Time) {
+func (s *Stage) waitForReturn(ctx context.Context, timeout <-chan time.Time) (timedOut bool) {
 	select {
 	case r := <-s.returns:
 		s.takeBack(r)
-	case <-alarm:
-		s.napper.rang()
+	case <-timeout:
+		return true
 	case <-ctx.Done():
 	}
+	return false
 }
 
-func (s *Stage) awaitRoom(ctx context.Context) {
-	s.patience.Reset(fullPatience)
-	select {
-	case r := <-s.returns:
-		s.takeBack(r)
-	case <-s.patience.C:
-		s.stuck = true
-	case <-ctx.Done():
+// nap reuses a timer that still runs from an earlier nap, since setting one each
+// time would cost as much as the nap saves.
+func (s *Stage) nap(ctx context.Context) {
+	if !s.napTimerRuns {
+		s.napTimerRuns = true
+		s.napTimer.Reset(napTime)
+		s.pacing.napBegan()
+	}
+	if s.waitForReturn(ctx, s.napTimer.C) {
+		s.napTimerRuns = false
+		s.pacing.napEnded()
 	}
 }
 
 func (s *Stage) fill(batch *stages.Batch) (more bool) {
-	// Set before the channel is checked, so no return goes unnoticed.
-	s.holding.Store(len(batch.Requests) > 0 || s.inFlight == 1 && s.spinner.pays())
-	defer s.holding.Store(false)
-	return len(s.returns) > 0 || s.Source.Fill(batch, s.BatchBytes, s.spinner.take())
+	// Set before the channel is checked, so that no return goes unnoticed.
+	s.wakeOnReturn.Store(s.pacing.needsReturns(batch))
+	defer s.wakeOnReturn.Store(false)
+	return len(s.returns) > 0 || s.Source.Fill(batch, s.BatchBytes, s.pacing.takeSpin())
 }
-
-func (s *Stage) mayPass(batch *stages.Batch) bool {
-	switch {
-	case s.inFlight >= stages.MostInFlight || s.bytes >= mostBytes:
-		return false
-	case batch.Prompt:
-		return s.moving < depth
-	default:
-		return !s.isBusy(batch) || s.stuck && s.isFull(batch)
-	}
-}
-
-// isBusy reports whether a durable batch must wait for those in flight.
-func (s *Stage) isBusy(batch *stages.Batch) bool {
-	if max(s.lastSize, batch.Size()) < min(overlapBytes, s.BatchBytes) {
-		return s.inFlight > 0
-	}
-	return s.inFlight >= depth
-}
-
-func (s *Stage) isFull(batch *stages.Batch) bool { return batch.Size() >= s.BatchBytes }
 
 func (s *Stage) pass(batch *stages.Batch) {
 	start := stages.Now()
@@ -178,41 +143,23 @@ func (s *Stage) pass(batch *stages.Batch) {
 		batch.Refusal = s.Refusal()
 	}
 	s.passed++
-	batch.Number, batch.Overlaps = s.passed, s.inFlight > 0
-	s.inFlight++
-	s.lastSize = batch.Size()
-	s.bytes += s.lastSize
-	if batch.Prompt {
-		s.moving++
-	}
+	batch.Number, batch.Overlaps = s.passed, s.pacing.inFlight > 0
 	s.Metrics.passed(batch)
 	batch.Stamps.Queued = stages.Now()
 	batch.Stamps.Reading += batch.Stamps.Queued.Sub(start)
-	s.spinner.passed(batch)
-	s.napper.passed(batch)
+	s.pacing.passed(batch)
 	s.Out <- batch
 }
 
 func (s *Stage) takeBack(r returned) {
-	if r.moved && r.batch.Prompt {
-		s.moving--
-	}
-	if !r.done {
-		return
-	}
-	s.stuck = false
-	s.napper.returned()
-	if s.inFlight--; s.inFlight == 0 {
-		s.spinner.emptied(r.at)
-	}
-	s.bytes -= r.batch.Size()
-	if len(s.idle) < keptIdle {
+	s.pacing.returned(r)
+	if r.done && len(s.idle) < maxIdle {
 		r.batch.Reset()
 		s.idle = append(s.idle, r.batch)
 	}
 }
 
-func (s *Stage) take() *stages.Batch {
+func (s *Stage) emptyBatch() *stages.Batch {
 	if len(s.idle) == 0 {
 		return new(stages.Batch)
 	}

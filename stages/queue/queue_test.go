@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/stages"
 )
 
@@ -50,7 +49,7 @@ func (b *bench) Fill(batch *stages.Batch, _ int, _ time.Duration) bool {
 	case p, more := <-b.pushes:
 		if more {
 			batch.Records.Add(make([]byte, p.size))
-			batch.Add(stages.Request{From: new(stages.Origin), Type: wire.Push, Tier: p.tier, Count: 1})
+			batch.Add(stages.Request{Tier: p.tier, Count: 1}, 0)
 		}
 		return more
 	case <-b.woken:
@@ -111,7 +110,7 @@ func TestHeldBatchOverlapsOnceItHasGrownLarge(t *testing.T) {
 func TestBatchesOfAStuckPipelineAreBoundedInBytes(t *testing.T) {
 	onBench(t, func(t *testing.T, b *bench) {
 		passed := b.feed(30, push{stages.Durable, batchBytes})
-		if len(passed) != mostBytes/batchBytes || len(b.pushes) != 30-len(passed)-1 {
+		if len(passed) != maxBytes/batchBytes || len(b.pushes) != 30-len(passed)-1 {
 			t.Errorf("%d full batches passed, and %d are unread", len(passed), len(b.pushes))
 		}
 	})
@@ -123,7 +122,7 @@ func TestFullBatchesKeepToTheDepthWhileThePipelineMoves(t *testing.T) {
 			b.pushes <- push{stages.Durable, batchBytes}
 		}
 		for range 10 - depth {
-			time.Sleep(fullPatience / 2)
+			time.Sleep(stuckAfter / 2)
 			if len(b.out) != depth {
 				t.Fatalf("%d batches are in flight", len(b.out))
 			}
@@ -132,16 +131,16 @@ func TestFullBatchesKeepToTheDepthWhileThePipelineMoves(t *testing.T) {
 	})
 }
 
-func TestPromptBatchesPassThoseThatWaitForASyncAsFarAsThePipesHaveRoom(t *testing.T) {
+func TestBatchesWithImmediateRepliesPassThoseThatWaitForASyncAsFarAsThePipesHaveRoom(t *testing.T) {
 	onBench(t, func(t *testing.T, b *bench) {
 		inFlight := len(b.feed(depth, push{stages.Durable, overlapBytes}))
-		for range 2 * stages.MostInFlight {
+		for range 2 * stages.MaxInFlight {
 			for _, batch := range b.feed(1, push{stages.Buffered, 10}) {
 				b.Return(batch, true, false) // its reply waits its turn
 				inFlight++
 			}
 		}
-		if inFlight != stages.MostInFlight {
+		if inFlight != stages.MaxInFlight {
 			t.Errorf("%d batches are in flight", inFlight)
 		}
 	})

@@ -23,33 +23,36 @@ func DeadLetterShare(maxDisk int64) int64 { return maxDisk / 10 }
 // file, which it gives up when the disk fills, so that cursors, dead letters
 // and sinks have room to drain the buffer.
 type budget struct {
-	ledger      *ledger
-	cap         int64
-	reservePath string
-	reserveSize int64
-	log         *zap.Logger
+	ledger               *ledger
+	layout               Layout
+	maxDisk, reserveSize int64
+	log                  *zap.Logger
 
 	full   atomic.Bool
-	filled chan struct{}
+	filled chan struct{} // wakes keepReserve
+}
+
+func newBudget(fsys disk.FS, layout Layout, maxDisk, reserveSize int64, log *zap.Logger) *budget {
+	b := &budget{layout: layout, maxDisk: maxDisk, reserveSize: reserveSize, log: log, filled: make(chan struct{}, 1)}
+	b.ledger = newLedger(fsys, b.noteFull)
+	return b
 }
 
 // room returns what records may still take. What dead letters have not used of
 // their share is held back, or one bad record could stall a full buffer.
 func (b *budget) room() int64 {
-	return b.cap - b.ledger.total.Load() - max(0, DeadLetterShare(b.cap)-b.ledger.dead.Load())
+	return b.maxDisk - b.ledger.total.Load() - max(0, DeadLetterShare(b.maxDisk)-b.ledger.dead.Load())
 }
 
 // Fits implements wab.Space.
 func (b *budget) Fits(bytes int64) bool { return bytes <= b.room() }
 
-func (b *budget) fitsCap(bytes int64) bool { return b.ledger.total.Load()+bytes <= b.cap }
+// DiskFull implements wab.Space. It is true while the reserve is given up.
+func (b *budget) DiskFull() bool { return b.full.Load() }
 
 func (b *budget) deadLetterFits(bytes int64) bool {
-	return b.ledger.dead.Load()+bytes <= DeadLetterShare(b.cap)
+	return b.ledger.dead.Load()+bytes <= DeadLetterShare(b.maxDisk)
 }
-
-// DiskFull reports whether the reserve has been given up.
-func (b *budget) DiskFull() bool { return b.full.Load() }
 
 func (b *budget) noteFull() {
 	if !b.full.Swap(true) {
@@ -61,25 +64,25 @@ func (b *budget) noteFull() {
 	}
 }
 
-func (b *budget) releaseReserve() error { return disk.RemoveIfExists(b.ledger, b.reservePath) }
+func (b *budget) releaseReserve() error { return disk.RemoveIfExists(b.ledger, b.layout.reserve()) }
 
-// buildReserve leaves half as much again free, or it would take back the very
-// room that it had just released.
-func (b *budget) buildReserve(dir string) error {
-	if b.ledger.sizeOf(b.reservePath) == b.reserveSize {
+// buildReserve asks for half as much again to be free. Otherwise it would take
+// back the very room that it had just released.
+func (b *budget) buildReserve() error {
+	if b.ledger.sizeOf(b.layout.reserve()) == b.reserveSize {
 		return nil
 	}
 	if err := b.releaseReserve(); err != nil {
 		return err
 	}
-	free, err := b.ledger.Free(dir)
+	free, err := b.ledger.Free(b.layout.Dir)
 	if err != nil {
 		return err
 	}
 	if free < b.reserveSize+b.reserveSize/2 {
 		return ErrDiskFull
 	}
-	file, err := b.ledger.Open(b.reservePath, disk.Create)
+	file, err := b.ledger.Open(b.layout.reserve(), disk.Create)
 	if err != nil {
 		return err
 	}
@@ -89,9 +92,9 @@ func (b *budget) buildReserve(dir string) error {
 	return nil
 }
 
-// keep releases the reserve each time that the disk fills, and rebuilds it when
-// there is room. It calls changed after each.
-func (b *budget) keep(ctx context.Context, dir string, changed func()) {
+// keepReserve releases the reserve each time that the disk fills, and rebuilds it
+// when there is room. It calls changed after each.
+func (b *budget) keepReserve(ctx context.Context, changed func()) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -106,10 +109,10 @@ func (b *budget) keep(ctx context.Context, dir string, changed func()) {
 				return
 			}
 			select {
-			case <-b.filled: // the same spell
+			case <-b.filled: // more news of the same full disk
 			default:
 			}
-			rebuilt = b.buildReserve(dir) == nil
+			rebuilt = b.buildReserve() == nil
 		}
 		b.full.Store(false)
 		b.log.Info("the disk has room again")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/platform/disk"
@@ -69,4 +70,28 @@ func (f *Folder) checkVersions() error {
 		}
 	}
 	return nil
+}
+
+// forgottenName cannot be a sink's or a stream's.
+const forgottenName = ".forgotten"
+
+// Forget removes a sink's cursors, state and dead letters, or for "" the whole
+// stream. It renames the folder first. Otherwise a crash halfway could leave a
+// sink without its cursors, and so with a backlog that stops the next start.
+func (f *Folder) Forget(stream, sink string) error {
+	dir := f.Layout(stream).Dir
+	if sink != "" {
+		dir = f.Layout(stream).Sink(sink)
+	}
+	forgotten := filepath.Join(filepath.Dir(dir), forgottenName)
+	if err := disk.RemoveTree(f.FS, forgotten); err != nil {
+		return err
+	}
+	if err := f.FS.Rename(dir, forgotten); err != nil {
+		return err
+	}
+	if err := f.FS.SyncDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	return disk.RemoveTree(f.FS, forgotten)
 }

@@ -1,7 +1,12 @@
-// Package store owns the data folder: its layout, its lock, and for each stream
-// the disk budget, the shards' logs and the reports of damage.
+// Package store owns the data folder. A server takes it with Lock, and then opens
+// each Stream and each of its Sinks. Commands use the package offline instead.
 //
-// It is not offered for outside use.
+//	streams/NAME/shard-N/                 the log's segments: package wab
+//	streams/NAME/sinks/NAME/*.cursor      how far a sink has come: package cursor
+//	streams/NAME/sinks/NAME/dead-letters  what it rejected: package deadletter
+//	streams/NAME/sinks/NAME/state         the sink's own
+//	streams/NAME/quarantine               copies of damaged bytes
+//	streams/NAME/reserve                  room for the day that the disk is full
 package store
 
 import (
@@ -11,6 +16,8 @@ import (
 	"strings"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 const shardPrefix = "shard-"
@@ -27,7 +34,9 @@ func LayoutOf(dataDir, stream string) Layout {
 func (l Layout) Shard(shard int) string { return filepath.Join(l.Dir, shardPrefix+strconv.Itoa(shard)) }
 
 // Sink returns the folder of all that is kept for a sink.
-func (l Layout) Sink(sink string) string { return filepath.Join(l.Dir, "sinks", sink) }
+func (l Layout) Sink(sink string) string { return filepath.Join(l.sinks(), sink) }
+
+func (l Layout) sinks() string { return filepath.Join(l.Dir, "sinks") }
 
 // Cursor returns the file of a sink's cursor in a shard.
 func (l Layout) Cursor(sink string, shard int) string {
@@ -56,7 +65,7 @@ func Streams(fsys disk.FS, dataDir string) ([]string, error) {
 }
 
 // Sinks lists the sinks that the stream has delivered to.
-func (l Layout) Sinks(fsys disk.FS) ([]string, error) { return folders(fsys, l.Sink("")) }
+func (l Layout) Sinks(fsys disk.FS) ([]string, error) { return folders(fsys, l.sinks()) }
 
 // Shards lists the stream's shards in order.
 func (l Layout) Shards(fsys disk.FS) ([]int, error) {
@@ -70,6 +79,35 @@ func (l Layout) Shards(fsys disk.FS) ([]int, error) {
 	}
 	slices.Sort(shards)
 	return shards, err
+}
+
+// NextSegment returns the number for a shard's next segment. It is past every
+// cursor as well as every file, or a sink would take the segment for delivered.
+func (l Layout) NextSegment(fsys disk.FS, shard int) (uint64, error) {
+	segments, err := wab.List(fsys, l.Shard(shard))
+	if err != nil {
+		return 0, err
+	}
+	var highest uint64
+	for _, segment := range segments {
+		highest = max(highest, segment.Number)
+	}
+	sinks, err := l.Sinks(fsys)
+	for _, sink := range sinks {
+		saved, err := cursor.Load(fsys, l.Cursor(sink, shard))
+		if err != nil {
+			return 0, err
+		}
+		highest = max(highest, saved.State().Segment)
+	}
+	return highest + 1, err
+}
+
+// Size returns the bytes that count against the stream's cap.
+func (l Layout) Size(fsys disk.FS) (int64, error) {
+	counted := newLedger(fsys, nil)
+	err := counted.recount(l.Dir)
+	return counted.total.Load(), err
 }
 
 func folders(fsys disk.FS, dir string) (names []string, err error) {

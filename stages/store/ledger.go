@@ -18,7 +18,7 @@ import (
 type ledger struct {
 	disk.FS
 	onFull      func()
-	total, dead atomic.Int64
+	total, dead atomic.Int64 // of all files, and of dead letters
 
 	mu       sync.Mutex
 	accounts map[string]*account // by path
@@ -27,8 +27,8 @@ type ledger struct {
 // account is one file's size. It follows the file through renames.
 type account struct {
 	size   atomic.Int64
-	isDead bool // holds dead letters
-	closed bool // the file has no name any more
+	isDead bool // it holds dead letters
+	closed bool // it has been removed, though it may still be open
 }
 
 func newLedger(fsys disk.FS, onFull func()) *ledger {

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	quarantineShare = 16 // of the cap
-	mostCopies      = 1000
-	damageKept      = 100
+	quarantineShare = 16 // copies may take one part in this many of the cap
+	maxCopies       = 1000
+	maxRecent       = 100
 )
 
 // quarantine reports damage once, however many sinks meet it, and keeps a copy
@@ -55,7 +55,7 @@ func (q *quarantine) remember(damage wab.Damage) (isNew bool) {
 	}) {
 		return false
 	}
-	q.recent = append(q.recent[max(0, len(q.recent)+1-damageKept):], damage)
+	q.recent = append(q.recent[max(0, len(q.recent)+1-maxRecent):], damage)
 	q.records += damage.Records()
 	return true
 }
@@ -77,18 +77,18 @@ func (q *quarantine) keepCopy(path string, evidence *io.SectionReader) error {
 	if err != nil {
 		return err
 	}
-	room := q.budget.cap / quarantineShare
+	room := q.budget.maxDisk / quarantineShare
 	for _, entry := range copies {
 		if entry.Name == filepath.Base(path) {
 			return nil
 		}
 		room -= entry.Size
 	}
-	if len(copies) >= mostCopies {
+	if len(copies) >= maxCopies {
 		return errQuarantineFull
 	}
 	// Even an empty copy records the range in its name.
-	size := max(0, min(evidence.Size(), room, q.budget.cap-fsys.total.Load()))
+	size := max(0, min(evidence.Size(), room, q.budget.maxDisk-fsys.total.Load()))
 	file, err := fsys.Open(path, disk.Create)
 	if err != nil {
 		return err

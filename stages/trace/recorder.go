@@ -1,7 +1,5 @@
 // Package trace keeps the time that batches spend in each stage: as histograms,
 // as a ring of recent batches, and as the slowest batch of each minute.
-//
-// It is not offered for outside use.
 package trace
 
 import (

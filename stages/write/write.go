@@ -1,44 +1,46 @@
-// Package write is the stage that gives each block its place in the log.
-//
-// It is not offered for outside use.
+// Package write is the stage that appends each batch's block to the log. It then
+// sends the batch to ack if it has immediate replies, and to fsync if it has
+// durable ones.
 package write
 
 import (
 	"context"
-	"errors"
 	"time"
 
+	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages"
-	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
+// Log is the writing end of a shard's log. wab.Writer documents the methods.
+type Log interface {
+	Append(block []byte, records int, buffered bool) (sinksdk.ID, error)
+	Active() *wab.Active
+	MustRetire(blockSize int) bool
+	Retire() *wab.Active
+	Broken() <-chan struct{}
+}
+
 // Options are what the stage is made from.
 type Options struct {
-	// Stream must be open by the time of Run.
-	Stream *store.Stream
-	Shard  int
-	Pipes  stages.Pipes
+	Log   Log
+	Pipes stages.Pipes
 	// Observe is told what each write cost.
 	Observe func(bytes int64, took time.Duration)
 	Metrics *Metrics
 	Probe   stages.Probe
 }
 
-// Stage is one shard's writer. It never waits for a sync, so blocks are written
-// while earlier ones are being synced.
-type Stage struct {
-	Options
-	writer *wab.Writer
-}
+// Stage is one shard's writer. It writes blocks while earlier ones are being
+// synced, and waits for fsync only when too many segments are unsealed.
+type Stage struct{ Options }
 
 // New returns the stage.
-func New(options Options) *Stage { return &Stage{Options: options} }
+func New(options Options) *Stage { return &Stage{options} }
 
 // Run writes batches until its input is closed. Once the context has ended, it
 // refuses them instead.
 func (s *Stage) Run(ctx context.Context) {
-	s.writer = s.Stream.Logs[s.Shard].NewWriter()
 	for {
 		select {
 		case batch, ok := <-s.Pipes.ToWrite:
@@ -47,8 +49,9 @@ func (s *Stage) Run(ctx context.Context) {
 				return
 			}
 			s.handle(ctx, batch)
-		case <-s.writer.Broken():
-			// Not left for the next push: the seal reports lost buffered acks.
+		case <-s.Log.Broken():
+			// A sync has failed. Sealing the segment reports any buffered acks that
+			// were lost, so it should not wait for the next push.
 			s.retire(ctx, false)
 		}
 	}
@@ -62,7 +65,7 @@ func (s *Stage) handle(ctx context.Context, batch *stages.Batch) {
 	}
 	end := stages.Now()
 	batch.Stamps.Write = stages.Span{Start: start, End: end}
-	stored, waits, segment := batch.Block != nil && batch.Refusal == nil, batch.WaitsForSync(), s.writer.Active()
+	stored, waits, segment := batch.Block != nil && batch.Refusal == nil, batch.WaitsForSync(), s.Log.Active()
 	if stored {
 		s.Metrics.written(batch)
 		if !batch.Rolled {
@@ -70,7 +73,7 @@ func (s *Stage) handle(ctx context.Context, batch *stages.Batch) {
 		}
 	}
 	// Once sent to ack, a batch that does not wait may be reused at any moment.
-	if batch.Prompt || !waits {
+	if batch.HasImmediateReply || !waits {
 		s.Pipes.ToAck <- stages.Ready{Batch: batch}
 	}
 	if waits {
@@ -81,19 +84,16 @@ func (s *Stage) handle(ctx context.Context, batch *stages.Batch) {
 }
 
 func (s *Stage) append(ctx context.Context, batch *stages.Batch) (err error) {
-	if s.writer.MustRetire(len(batch.Block)) {
+	if s.Log.MustRetire(len(batch.Block)) {
 		s.retire(ctx, false)
 	}
+	// After a cancel, retire may have dropped a segment that fsync never saw.
+	// Syncing a later one would then ack records that follow a hole.
 	if err := ctx.Err(); err != nil {
-		return err // fsync may not have got the last segment, and must not vouch for the next
-	}
-	// The queue passed this batch before an earlier one was refused at the cap.
-	// Were it stored for being smaller, it would overtake that one.
-	if err := s.Stream.Logs[s.Shard].Refusal(); errors.Is(err, wab.ErrAtCap) {
 		return err
 	}
-	batch.Rolled = s.writer.Active() == nil
-	batch.First, err = s.writer.Append(batch.Block, batch.Records.Count(), batch.ByTier[stages.Buffered] > 0)
+	batch.Rolled = s.Log.Active() == nil
+	batch.First, err = s.Log.Append(batch.Block, batch.Records.Count(), batch.ByTier[stages.Buffered] > 0)
 	if err != nil {
 		// Also at the cap, since only a sealed segment can be compacted or freed.
 		s.retire(ctx, false)
@@ -101,13 +101,14 @@ func (s *Stage) append(ctx context.Context, batch *stages.Batch) (err error) {
 	return err
 }
 
+// retire hands the active segment to fsync, to be synced and sealed.
 func (s *Stage) retire(ctx context.Context, final bool) {
-	segment := s.writer.Retire()
+	segment := s.Log.Retire()
 	if segment == nil {
 		return
 	}
 	select {
-	case s.Pipes.Unsealed <- struct{}{}:
+	case s.Pipes.Unsealed <- struct{}{}: // tried alone first, so that room wins over a cancel
 	default:
 		select {
 		case s.Pipes.Unsealed <- struct{}{}:

@@ -43,8 +43,8 @@ type CompressionResult struct {
 	Now string `json:"now"`
 }
 
-// largestCommand is more than the IDs that fit on a command line.
-const largestCommand = 16 << 20
+// maxCommandBytes is more than the IDs that fit on a command line.
+const maxCommandBytes = 16 << 20
 
 type commands struct {
 	parts *Parts
@@ -53,17 +53,17 @@ type commands struct {
 
 func addCommands(routes *http.ServeMux, p *Parts, log *zap.Logger) {
 	c := commands{p, log}
-	routes.Handle("POST "+RouteRequeue, obey(c.changeLetters("requeued dead letters", (*bridge.Bridge).Requeue)))
-	routes.Handle("POST "+RouteDrop, obey(c.changeLetters("dropped dead letters", (*bridge.Bridge).Drop)))
-	routes.Handle("POST "+RouteCompression, obey(c.setCompression))
+	routes.Handle("POST "+RouteRequeue, handleCommand(c.changeLetters("requeued dead letters", (*deadletter.Store).Requeue)))
+	routes.Handle("POST "+RouteDrop, handleCommand(c.changeLetters("dropped dead letters", (*deadletter.Store).Drop)))
+	routes.Handle("POST "+RouteCompression, handleCommand(c.setCompression))
 }
 
-// obey refuses a field that it does not know: passing over part of a newer
+// handleCommand refuses a field that it does not know: passing over part of a newer
 // release's filter would drop letters that were not selected.
-func obey[Command, Result any](run func(context.Context, Command) (Result, error)) http.HandlerFunc {
+func handleCommand[Command, Result any](run func(context.Context, Command) (Result, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var command Command
-		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestCommand))
+		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxCommandBytes))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&command); err != nil {
 			http.Error(w, "the server cannot read the command, perhaps from another version: "+err.Error(), http.StatusBadRequest)
@@ -79,13 +79,13 @@ func obey[Command, Result any](run func(context.Context, Command) (Result, error
 	}
 }
 
-func (c commands) changeLetters(did string, change func(*bridge.Bridge, context.Context, deadletter.Filter) (int, error)) func(context.Context, LetterCommand) (LetterResult, error) {
+func (c commands) changeLetters(did string, change deadletter.Change) func(context.Context, LetterCommand) (LetterResult, error) {
 	return func(ctx context.Context, command LetterCommand) (LetterResult, error) {
 		b, err := c.findBridge(command.Stream, command.Sink)
 		if err != nil {
 			return LetterResult{}, err
 		}
-		letters, err := change(b, ctx, command.Filter)
+		letters, err := b.ChangeLetters(ctx, change, command.Filter)
 		if letters > 0 {
 			b.Log.Info(did, zap.Int("letters", letters))
 		}

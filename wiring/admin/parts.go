@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-buffer/penstock/stages/compress"
 	"github.com/penstock-buffer/penstock/stages/fsync"
 	"github.com/penstock-buffer/penstock/stages/ingest"
+	"github.com/penstock-buffer/penstock/stages/ingest/wirein"
 	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/stages/trace"
 	"github.com/penstock-buffer/penstock/stages/write"
@@ -37,6 +38,7 @@ type Stream struct {
 	Socket   string
 	Store    *store.Stream
 	Hub      *ingest.Hub
+	Wire     *wirein.Server
 	Bridges  []*bridge.Bridge
 	Traces   *trace.Recorder
 	Compress *compress.Metrics

@@ -87,7 +87,7 @@ func (p *Parts) status() Status {
 func (s *Stream) status() StreamStatus {
 	held, written, synced := s.Store.Snapshot(), s.Write.Snapshot(), s.Fsync.Snapshot()
 	status := StreamStatus{
-		Name: s.Store.Name, Readiness: readinessOf(s.Hub.Readiness()), Socket: s.Socket, Connections: s.Hub.Connections(),
+		Name: s.Store.Name, Readiness: readinessOf(s.Hub.Readiness()), Socket: s.Socket, Connections: s.Wire.Connections(),
 		DiskBytes: held.Bytes, MaxDiskBytes: held.MaxBytes, RoomBytes: s.Store.Room(), DamagedRecords: held.DamagedRecords,
 		Codec: s.Compress.InUse().String(), Records: written.Records, LogicalBytes: written.LogicalBytes, StoredBytes: written.StoredBytes,
 		Writes: written.Writes, WriteTime: trace.Seconds(written.Time),

@@ -3,14 +3,13 @@ package inspect
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
+	"github.com/penstock-buffer/penstock/codecs/recordjson"
 	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
@@ -19,7 +18,8 @@ import (
 // Exporter writes records one a line, in the formats of the file sink.
 type Exporter struct {
 	out            *bufio.Writer
-	objects        *json.Encoder
+	objects        recordjson.Encoder
+	line           []byte
 	bare, terminal bool
 	// leftOut counts the records that a line cannot hold.
 	leftOut      int
@@ -32,43 +32,27 @@ func NewExporter(out io.Writer, format string, terminal bool) (*Exporter, error)
 	if format != "json" && format != "lines" {
 		return nil, fmt.Errorf("--format: unknown format %q; the nearest is %q", format, setting.Nearest(strings.ToLower(format), []string{"json", "lines"}))
 	}
-	e := &Exporter{out: bufio.NewWriterSize(out, 64<<10), bare: format == "lines", terminal: terminal}
-	e.objects = json.NewEncoder(e.out)
-	e.objects.SetEscapeHTML(false)
-	return e, nil
-}
-
-type object struct {
-	ID            string      `json:"id"`
-	Time          string      `json:"time"`
-	RejectedAt    string      `json:"rejected_at,omitempty"`
-	Reason        render.Text `json:"reason,omitempty"`
-	Payload       render.Text `json:"payload,omitempty"`
-	PayloadBase64 []byte      `json:"payload_base64,omitempty"`
+	return &Exporter{out: bufio.NewWriterSize(out, 64<<10), bare: format == "lines", terminal: terminal}, nil
 }
 
 // Timestamp spells a time as the file sink does.
-func Timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000Z") }
+func Timestamp(t time.Time) string { return t.UTC().Format(recordjson.TimeLayout) }
 
 // Record writes a record.
-func (e *Exporter) Record(r sinksdk.Record) error { return e.write(r, object{}) }
+func (e *Exporter) Record(r sinksdk.Record) error { return e.write(r) }
 
 // Letter writes a dead letter, with its reason if the format has room for one.
 func (e *Exporter) Letter(l deadletter.Letter) error {
-	return e.write(l.Record, object{RejectedAt: Timestamp(l.RejectedAt), Reason: render.Text(l.Reason)})
+	return e.write(l.Record, recordjson.Field{Name: "rejected_at", Text: Timestamp(l.RejectedAt)}, recordjson.Field{Name: "reason", Text: l.Reason})
 }
 
-func (e *Exporter) write(r sinksdk.Record, o object) error {
+func (e *Exporter) write(r sinksdk.Record, further ...recordjson.Field) error {
 	if e.bare {
 		return e.writeLine(r)
 	}
-	o.ID, o.Time = r.ID.String(), Timestamp(r.Time)
-	if utf8.Valid(r.Payload) {
-		o.Payload = render.Text(r.Payload)
-	} else {
-		o.PayloadBase64 = r.Payload
-	}
-	return e.objects.Encode(o)
+	e.line = e.objects.Append(e.line[:0], r.ID, r.Time, r.Payload, further...)
+	_, _ = e.out.Write(render.SafeJSON(e.line)) // an error stays with the writer
+	return e.out.WriteByte('\n')
 }
 
 func (e *Exporter) writeLine(r sinksdk.Record) error {

@@ -52,8 +52,11 @@ func TestAnyPayloadIsExactInJSONAndOneLineOfTextOnATerminal(t *testing.T) {
 				t.Fatalf("%s printed %q", format, line)
 			}
 		}
-		var back object
-		if err := json.Unmarshal([]byte(exported(t, "json", false, payload)), &back); err != nil || string(back.Payload)+string(back.PayloadBase64) != payload {
+		var back struct {
+			Payload       string
+			PayloadBase64 []byte `json:"payload_base64"`
+		}
+		if err := json.Unmarshal([]byte(exported(t, "json", false, payload)), &back); err != nil || back.Payload+string(back.PayloadBase64) != payload {
 			t.Fatalf("came back as %+v: %v", back, err)
 		}
 	})

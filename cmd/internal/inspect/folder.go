@@ -1,5 +1,5 @@
-// Package inspect reads, checks and edits a data folder without its server.
-// Reading takes no lock and changes nothing, so it also works beside a server.
+// Package inspect finds what a command's arguments name in a data folder, and
+// prints records. The work on the files is the store's, in package offline.
 //
 // It is not offered for outside use.
 package inspect
@@ -16,12 +16,12 @@ import (
 	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 // Folder is a data folder that a server has used.
 type Folder struct {
-	fsys    disk.FS
-	dir     string
+	offline.Folder
 	streams []string
 }
 
@@ -30,23 +30,19 @@ func Open(fsys disk.FS, dir string) (*Folder, error) {
 	if _, err := fsys.List(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no data folder %s; check --data-dir", dir)
 	}
-	streams, err := store.Streams(fsys, dir)
+	folder := offline.Folder{FS: fsys, Dir: dir}
+	streams, err := folder.Streams()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the data folder: %w", err)
 	}
 	if len(streams) == 0 {
 		return nil, fmt.Errorf("%s is not a data folder, since it holds no stream; check --data-dir", dir)
 	}
-	return &Folder{fsys, dir, streams}, nil
+	return &Folder{folder, streams}, nil
 }
 
-// Dir returns the folder's path.
-func (f *Folder) Dir() string { return f.dir }
-
-func (f *Folder) layout(stream string) store.Layout { return store.LayoutOf(f.dir, stream) }
-
-// selectStreams takes "" for all.
-func (f *Folder) selectStreams(name string) ([]string, error) {
+// FindStreams takes "" for all.
+func (f *Folder) FindStreams(name string) ([]string, error) {
 	switch {
 	case name == "":
 		return f.streams, nil
@@ -56,27 +52,22 @@ func (f *Folder) selectStreams(name string) ([]string, error) {
 	return nil, fmt.Errorf("the data folder has no stream %q; the nearest is %q", name, setting.Nearest(name, f.streams))
 }
 
-// Sink names a sink that has a cursor or dead letters in the folder.
-type Sink struct{ Stream, Name string }
-
-// Sinks returns the sinks of that stream and name, either of which may be ""
+// FindSinks returns the sinks of that stream and name, either of which may be ""
 // for all. A name that matches none is an error.
-func (f *Folder) Sinks(stream, name string) (sinks []Sink, err error) {
-	streams, err := f.selectStreams(stream)
+func (f *Folder) FindSinks(stream, name string) (sinks []offline.Sink, err error) {
+	streams, err := f.FindStreams(stream)
+	if err != nil {
+		return nil, err
+	}
+	all, err := f.Sinks(streams...)
 	if err != nil {
 		return nil, err
 	}
 	var known []string
-	for _, stream := range streams {
-		names, err := f.layout(stream).Sinks(f.fsys)
-		if err != nil {
-			return nil, err
-		}
-		known = append(known, names...)
-		for _, found := range names {
-			if name == "" || name == found {
-				sinks = append(sinks, Sink{stream, found})
-			}
+	for _, sink := range all {
+		known = append(known, sink.Name)
+		if name == "" || name == sink.Name {
+			sinks = append(sinks, sink)
 		}
 	}
 	if name != "" && len(sinks) == 0 {
@@ -96,14 +87,14 @@ func noSuch(kind, name, stream string, known []string) error {
 	return fmt.Errorf("%s has no %s %q; the nearest is %q", place, kind, name, setting.Nearest(name, known))
 }
 
-// Sink is Sinks where exactly one must match.
-func (f *Folder) Sink(stream, name string) (Sink, error) {
-	sinks, err := f.Sinks(stream, name)
+// FindSink is FindSinks where exactly one must match.
+func (f *Folder) FindSink(stream, name string) (offline.Sink, error) {
+	sinks, err := f.FindSinks(stream, name)
 	switch {
 	case err != nil:
-		return Sink{}, err
+		return offline.Sink{}, err
 	case len(sinks) == 0:
-		return Sink{}, errors.New("the data folder has no sink")
+		return offline.Sink{}, errors.New("the data folder has no sink")
 	case len(sinks) == 1:
 		return sinks[0], nil
 	}
@@ -115,13 +106,13 @@ func (f *Folder) Sink(stream, name string) (Sink, error) {
 		}
 		choices = append(choices, choice)
 	}
-	return Sink{}, fmt.Errorf("say which sink: %s", strings.Join(choices, ", or "))
+	return offline.Sink{}, fmt.Errorf("say which sink: %s", strings.Join(choices, ", or "))
 }
 
 // CheckOwner fails unless this process may write in place of the server. Files
 // made by another user, root above all, would be closed to it.
 func (f *Folder) CheckOwner() error {
-	info, err := os.Stat(f.layout("").Dir)
+	info, err := os.Stat(store.LayoutOf(f.Dir, "").Dir)
 	if err != nil {
 		return err
 	}
@@ -133,9 +124,9 @@ func (f *Folder) CheckOwner() error {
 
 // locked runs a change while no server can start.
 func (f *Folder) locked(change func(*store.Folder) error) error {
-	held, err := store.Lock(f.fsys, f.dir)
+	held, err := store.Lock(f.FS, f.Dir)
 	if errors.Is(err, disk.ErrLocked) {
-		return fmt.Errorf("another penstock is using the data folder %s; stop it first", f.dir)
+		return fmt.Errorf("another penstock is using the data folder %s; stop it first", f.Dir)
 	}
 	if err != nil {
 		return err

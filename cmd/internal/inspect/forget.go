@@ -9,13 +9,14 @@ import (
 
 	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 // streamPrefix marks a name as a stream's. No name can hold its colon.
 const streamPrefix = "stream:"
 
 // Leftover is a sink to forget, or a whole stream if Name is "".
-type Leftover Sink
+type Leftover offline.Sink
 
 func (l Leftover) String() string {
 	switch {
@@ -37,22 +38,22 @@ func (f *Folder) FindLeftover(name, stream string) (Leftover, error) {
 		return Leftover{}, errors.New("the name of the sink or stream is empty")
 	}
 	if stream != "" {
-		sink, err := f.Sink(stream, name)
+		sink, err := f.FindSink(stream, name)
 		return Leftover(sink), err
 	}
-	sinks, err := f.Sinks("", "")
+	sinks, err := f.FindSinks("", "")
 	if err != nil {
 		return Leftover{}, err
 	}
 	known := slices.Clone(f.streams)
-	var namesake Sink
+	var namesake offline.Sink
 	for _, sink := range sinks {
 		known = append(known, sink.Name)
 		if sink.Name == name && namesake.Stream != setting.DefaultStream {
 			namesake = sink
 		}
 	}
-	isStream, isSink := name != setting.DefaultStream && slices.Contains(f.streams, name), namesake != Sink{}
+	isStream, isSink := name != setting.DefaultStream && slices.Contains(f.streams, name), namesake != offline.Sink{}
 	switch {
 	case isStream && isSink:
 		return Leftover{}, fmt.Errorf("%q is both a sink and a stream; say `penstock forget %[1]s --stream %s` for the sink, or `penstock forget %s%[1]s` for the stream",
@@ -74,23 +75,17 @@ func (f *Folder) findStream(name, flag string) (Leftover, error) {
 	case cmp.Or(name, setting.DefaultStream) == setting.DefaultStream:
 		return Leftover{}, errors.New("name a stream other than the default one, which always exists")
 	}
-	_, err := f.selectStreams(name)
+	_, err := f.FindStreams(name)
 	return Leftover{Stream: name}, err
 }
 
 // Forget returns what a leftover holds, and gives it up if that is confirmed.
-func (f *Folder) Forget(l Leftover, confirmed bool) (held store.Holdings, err error) {
+func (f *Folder) Forget(l Leftover, confirmed bool) (held offline.Holdings, err error) {
 	err = f.locked(func(folder *store.Folder) (err error) {
-		if l.Name == "" {
-			if held, err = f.layout(l.Stream).Holdings(f.fsys); err != nil || !confirmed {
-				return err
-			}
-			return folder.ForgetStream(l.Stream)
-		}
-		if held, err = f.layout(l.Stream).SinkHoldings(f.fsys, l.Name); err != nil || !confirmed {
+		if held, err = f.Holdings(offline.Sink(l)); err != nil || !confirmed {
 			return err
 		}
-		return folder.ForgetSink(l.Stream, l.Name)
+		return folder.Forget(l.Stream, l.Name)
 	})
 	return held, err
 }

@@ -8,9 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-buffer/penstock/cmd/internal/render"
+	"github.com/penstock-buffer/penstock/codecs/compression"
 	"github.com/penstock-buffer/penstock/codecs/weirfile"
 	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
 
@@ -47,7 +51,9 @@ func (i Import) Run() (Report, error) {
 	if report.Quarantined, err = weir.setAside(quarantineName); err != nil {
 		return report, err
 	}
-	if err := i.intoStream(weir, segments, &report); err != nil {
+	if err := i.intoStream(weir, segments, &report); errors.Is(err, wab.ErrAtCap) {
+		return report, fmt.Errorf("the stream has reached its max-disk of %s; raise it or deliver the backlog, then import again for the rest", render.Size(i.Stream.MaxDisk))
+	} else if err != nil {
 		return report, err
 	}
 	if after, _, err := weir.undelivered(); err != nil || !slices.Equal(after, segments) {
@@ -68,13 +74,13 @@ func (i Import) intoStream(weir *weirFolder, segments []weirSegment, report *Rep
 		return err
 	}
 	defer func() { _ = folder.Close() }() // only a lock
-	out, err := newSegmentWriter(folder, i.Settings, i.Stream)
+	out, err := i.newImporter(folder)
 	if err != nil {
 		return err
 	}
 	defer func() {
-		out.close()
-		report.Imported = out.published
+		out.Close()
+		report.Imported = out.Imported
 	}()
 	var read, total int64
 	for _, segment := range segments {
@@ -88,13 +94,26 @@ func (i Import) intoStream(weir *weirFolder, segments []weirSegment, report *Rep
 		read += segment.size
 		i.Progress(read, total)
 	}
-	return out.publish()
+	return out.Publish()
 }
 
-func copyRecords(reader *weirfile.Reader, segment weirSegment, out *segmentWriter, report *Report) error {
+func (i Import) newImporter(folder *store.Folder) (*offline.Importer, error) {
+	setting, err := compression.ParseSetting(i.Settings.Compression)
+	if err != nil {
+		return nil, err
+	}
+	if setting.Auto { // nobody waits for an ack
+		setting.Method = compression.Method{Codec: compression.Zstd, Level: 1}
+	}
+	return offline.NewImporter(folder, offline.ImportOptions{
+		Stream: i.Stream.Name, Method: setting.Method, SegmentSize: i.Settings.SegmentSizeOf(i.Stream), MaxDisk: i.Stream.MaxDisk,
+	})
+}
+
+func copyRecords(reader *weirfile.Reader, segment weirSegment, out *offline.Importer, report *Report) error {
 	// The same when the segment is sealed, or its folder moved or copied.
 	source := fmt.Sprintf("%d/%d/%d", segment.shard, segment.number, reader.Created())
-	taken := out.takenFrom(source)
+	taken := out.TakenFrom(source)
 	for {
 		record, err := reader.Next()
 		switch {
@@ -107,7 +126,7 @@ func copyRecords(reader *weirfile.Reader, segment weirSegment, out *segmentWrite
 		case reader.Offset() <= taken:
 			report.ImportedBefore++
 		default:
-			if err := out.add(record, source, reader.Offset()); err != nil {
+			if err := out.Add(record, source, reader.Offset()); err != nil {
 				return err
 			}
 		}

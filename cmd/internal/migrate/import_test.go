@@ -221,6 +221,6 @@ func TestAnImportRefusesWhatWouldBeUnsafe(t *testing.T) {
 
 	job.Progress = func(_, _ int64) { files{"shard_2/seg_100000001.wab": nil}.writeTo(t, weir) }
 	wantError(t, job, "changed during the import")
-	files{"streams/default/" + journalName: []byte("{")}.writeTo(t, dataDir)
+	files{"streams/default/" + "weir-import.json": []byte("{")}.writeTo(t, dataDir)
 	wantError(t, job, "cannot tell what was imported before")
 }

@@ -51,28 +51,12 @@ func Preview(text string, most int) string {
 	return Printable(text)
 }
 
-// Text is a string whose JSON is safe on a terminal. encoding/json alone lets
-// DEL and the 8-bit control characters through.
-type Text string
-
-// MarshalJSON implements json.Marshaler.
-func (t Text) MarshalJSON() ([]byte, error) {
-	var quoted bytes.Buffer
-	quoted.Grow(len(t) + len(t)/8 + 2)
-	quoted.WriteByte('"')
-	for _, r := range string(t) {
-		switch {
-		case r == '"' || r == '\\':
-			quoted.WriteByte('\\')
-			quoted.WriteRune(r)
-		case r == '\n':
-			quoted.WriteString(`\n`)
-		case steersTerminal(r):
-			fmt.Fprintf(&quoted, `\u%04x`, r)
-		default:
-			quoted.WriteRune(r)
-		}
+// SafeJSON escapes what would steer a terminal in one line of JSON. Encoders let
+// DEL, the 8-bit control characters and the marks of direction through.
+func SafeJSON(line []byte) (safe []byte) {
+	for at := bytes.IndexFunc(line, steersTerminal); at >= 0; at = bytes.IndexFunc(line, steersTerminal) {
+		r, size := utf8.DecodeRune(line[at:])
+		safe, line = fmt.Appendf(append(safe, line[:at]...), `\u%04x`, r), line[at+size:]
 	}
-	quoted.WriteByte('"')
-	return quoted.Bytes(), nil
+	return append(safe, line...)
 }

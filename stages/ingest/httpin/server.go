@@ -5,8 +5,6 @@
 // received as it was sent, then unpacked and cut into records, then submitted
 // as one block. A client sets the pace of the first step alone, so one that
 // stalls holds nothing that the later steps need.
-//
-// It is not offered for outside use.
 package httpin
 
 import (

@@ -1,6 +1,4 @@
 // Package cursor saves how far a sink has come in one shard.
-//
-// It is not offered for outside use.
 package cursor
 
 import (
@@ -21,10 +19,10 @@ type State struct {
 	Pending uint64
 }
 
-// ErrUnreadable means that a cursor's file holds no sound state.
-var ErrUnreadable = errors.New("the cursor is missing or damaged")
+var errNoSlot = errors.New("the file holds no sound slot")
 
 const (
+	version    = 1
 	magic      = "PSCU"
 	slotSize   = 64
 	slotStride = 512 // a sector each
@@ -53,7 +51,7 @@ type slot struct {
 func (s slot) encode(b []byte) {
 	clear(b[:slotSize])
 	copy(b, magic)
-	b[atVersion] = block.Version
+	b[atVersion] = version
 	copy(b[atRun:], s.Run[:])
 	le.PutUint64(b[atGeneration:], s.generation)
 	le.PutUint64(b[atSegment:], s.Segment)
@@ -64,13 +62,13 @@ func (s slot) encode(b []byte) {
 
 // decode returns the newest sound slot of a file's content, and its index.
 func decode(content []byte) (newest slot, index int, err error) {
-	err = ErrUnreadable
+	err = errNoSlot
 	for i := 0; i < 2 && len(content) >= i*slotStride+slotSize; i++ {
 		b := content[i*slotStride:][:slotSize]
 		if string(b[:len(magic)]) != magic || crc32.Checksum(b[atVersion:], castagnoli) != le.Uint32(b[atCRC:]) {
 			continue
 		}
-		if b[atVersion] != block.Version {
+		if b[atVersion] != version {
 			return slot{}, 0, &block.VersionError{Version: int(b[atVersion])}
 		}
 		if generation := le.Uint64(b[atGeneration:]); err != nil || generation > newest.generation {

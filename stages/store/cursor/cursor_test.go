@@ -35,11 +35,11 @@ func TestCursorNeverFallsBehindWhatWasSaved(t *testing.T) {
 			medium.Inject(nil)
 			process = medium.Boot()
 			var err error
-			if file, err = Load(process, testPath); err != nil && !errors.Is(err, ErrUnreadable) {
+			if file, err = Load(process, testPath); err != nil {
 				t.Fatal(err)
 			}
 			got := file.State()
-			if got.Seq < least || got.Seq > given || err == nil && got != stateAt(got.Seq) {
+			if got.Seq < least || got.Seq > given || !file.IsLost() && got != stateAt(got.Seq) {
 				t.Fatalf("loaded %+v (%v), want a state from %d to %d", got, err, least, given)
 			}
 			written = got.Seq
@@ -115,8 +115,8 @@ func FuzzDecode(f *testing.F) {
 		}
 		got, index, err := decode(content[:min(fileSize, int(size))])
 		_, newer := errors.AsType[*block.VersionError](err)
-		if newer != slices.ContainsFunc(sound, func(i int) bool { return content[i*slotStride+atVersion] != block.Version }) ||
-			errors.Is(err, ErrUnreadable) != (len(sound) == 0) {
+		if newer != slices.ContainsFunc(sound, func(i int) bool { return content[i*slotStride+atVersion] != version }) ||
+			errors.Is(err, errNoSlot) != (len(sound) == 0) {
 			t.Fatalf("the slots %v are sound, and the error is %v", sound, err)
 		}
 		if err != nil {

@@ -22,13 +22,13 @@ type File struct {
 	buffer  [fileSize]byte
 }
 
-// Load reads a cursor, and changes nothing. With ErrUnreadable it still returns
-// a File, which is at the start of the log.
+// Load reads a cursor, and changes nothing. One that is missing or damaged is at
+// the start of the log.
 func Load(fsys disk.FS, path string) (*File, error) {
 	f := &File{fsys: fsys, path: path}
 	file, err := fsys.Open(path, disk.ReadOnly)
 	if errors.Is(err, fs.ErrNotExist) {
-		return f, ErrUnreadable
+		return f, nil
 	}
 	if err != nil {
 		return nil, err
@@ -38,13 +38,17 @@ func Load(fsys disk.FS, path string) (*File, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	var index int
-	if f.current, index, err = decode(f.buffer[:n]); err != nil {
-		return f, fmt.Errorf("%s: %w", path, err)
+	switch newest, index, err := decode(f.buffer[:n]); {
+	case err == nil:
+		f.current, f.scratch = newest, 1-index
+	case !errors.Is(err, errNoSlot):
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	f.scratch = 1 - index
 	return f, nil
 }
+
+// IsLost reports whether Load found no state, and none has been written since.
+func (f *File) IsLost() bool { return f.current.generation == 0 }
 
 // State returns what was loaded or last given to Write.
 func (f *File) State() State { return f.current.State }

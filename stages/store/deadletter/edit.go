@@ -3,6 +3,7 @@ package deadletter
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -11,17 +12,33 @@ import (
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
-var errAwaitsReplay = errors.New("the others were set aside just before a crash, and can be dropped once the sink has caught up with them")
+// Change is what an operator does to dead letters: (*Store).Requeue or Drop.
+type Change func(*Store, Filter) (int, error)
+
+// Apply syncs the sink's cursors first. If a power cut moved one back over a record
+// whose letter is gone, that record would be sent again.
+func (c Change) Apply(s *Store, filter Filter, syncCursors func() error) (int, error) {
+	if err := syncCursors(); err != nil {
+		return 0, err
+	}
+	changed, err := c(s, filter)
+	if err != nil {
+		return changed, fmt.Errorf("after %d dead letters: %w", changed, err)
+	}
+	return changed, nil
+}
+
+var errAhead = errors.New("the others were set aside just before a crash, and can be dropped once the sink has caught up with them")
 
 // Drop removes the selected letters, and returns how many. Those already
-// requeued stay, and so do those that await their replay.
+// requeued stay, and so do those that are ahead of the cursor.
 func (s *Store) Drop(filter Filter) (int, error) {
 	var refusal error
-	count, err := s.edit(func(summary) bool { return true }, func(letters []Letter) ([]Letter, int) {
+	count, err := s.edit(func(fileSummary) bool { return true }, func(letters []Letter) ([]Letter, int) {
 		kept := slices.DeleteFunc(letters, func(l Letter) bool {
 			selected := !l.IsRequeued() && filter.Matches(l)
-			if selected && s.awaitsReplay(l.ID) {
-				selected, refusal = false, errAwaitsReplay
+			if selected && s.isStillAhead(l.ID) {
+				selected, refusal = false, errAhead
 			}
 			return selected
 		})
@@ -34,7 +51,7 @@ func (s *Store) Drop(filter Filter) (int, error) {
 // Those of each file get a new run, which is saved with them, so a crash cannot
 // send one letter under two IDs.
 func (s *Store) Requeue(filter Filter) (int, error) {
-	return s.edit(func(summary) bool { return true }, func(letters []Letter) ([]Letter, int) {
+	return s.edit(func(fileSummary) bool { return true }, func(letters []Letter) ([]Letter, int) {
 		run, count := wab.NewRun(s.Random), 0
 		for i, letter := range letters {
 			if !letter.IsRequeued() && filter.Matches(letter) {
@@ -48,7 +65,7 @@ func (s *Store) Requeue(filter Filter) (int, error) {
 
 // NextRequeued returns the records of one requeued run, under their new IDs, or
 // none. A run that was begun comes first. A run waits while one of its letters
-// awaits its replay.
+// is ahead of the cursor.
 func (s *Store) NextRequeued(begun sinksdk.Run) ([]sinksdk.Record, error) {
 	if err := s.syncDir(); err != nil {
 		return nil, err
@@ -79,7 +96,7 @@ func (s *Store) NextRequeued(begun sinksdk.Run) ([]sinksdk.Record, error) {
 func (s *Store) withoutWaitingRuns(letters []Letter) []Letter {
 	waiting := map[sinksdk.Run]bool{}
 	for _, l := range letters {
-		if s.awaitsReplay(l.ID) {
+		if s.isStillAhead(l.ID) {
 			waiting[l.RequeuedAs.Run()] = true
 		}
 	}
@@ -97,7 +114,7 @@ func requeuedUnder(letters []Letter, run sinksdk.Run) (records []sinksdk.Record)
 
 // RemoveRequeued removes a run's letters once each is delivered or rejected anew.
 func (s *Store) RemoveRequeued(run sinksdk.Run) error {
-	_, err := s.edit(func(f summary) bool { return f.requeued > 0 }, func(letters []Letter) ([]Letter, int) {
+	_, err := s.edit(func(f fileSummary) bool { return f.requeued > 0 }, func(letters []Letter) ([]Letter, int) {
 		kept := slices.DeleteFunc(letters, func(l Letter) bool { return l.IsRequeued() && l.RequeuedAs.Run() == run })
 		return kept, len(letters) - len(kept)
 	})
@@ -105,7 +122,7 @@ func (s *Store) RemoveRequeued(run sinksdk.Run) error {
 }
 
 // edit rewrites each wanted file whose letters change, and returns how many did.
-func (s *Store) edit(wanted func(summary) bool, change func([]Letter) ([]Letter, int)) (total int, err error) {
+func (s *Store) edit(wanted func(fileSummary) bool, change func([]Letter) ([]Letter, int)) (total int, err error) {
 	for _, sum := range slices.Clone(s.files) {
 		if !wanted(sum) {
 			continue
@@ -127,7 +144,7 @@ func (s *Store) edit(wanted func(summary) bool, change func([]Letter) ([]Letter,
 }
 
 // read stops at the known size, past which a failed append may have left bytes.
-func (s *Store) read(sum summary) ([]Letter, error) {
+func (s *Store) read(sum fileSummary) ([]Letter, error) {
 	file, err := readFile(s.FS, s.Dir, sum.number, sum.size)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -136,7 +153,7 @@ func (s *Store) read(sum summary) ([]Letter, error) {
 }
 
 func (s *Store) index(number uint64) int {
-	return slices.IndexFunc(s.files, func(f summary) bool { return f.number == number })
+	return slices.IndexFunc(s.files, func(f fileSummary) bool { return f.number == number })
 }
 
 func (s *Store) replace(number uint64, letters []Letter) error {
@@ -146,7 +163,8 @@ func (s *Store) replace(number uint64, letters []Letter) error {
 		if err := disk.RemoveIfExists(s.FS, path); err != nil {
 			return err
 		}
-		if s.files = slices.Delete(s.files, at, at+1); s.appending == number {
+		s.files = slices.Delete(s.files, at, at+1)
+		if s.appending == number {
 			s.appending = 0
 		}
 		return nil

@@ -1,7 +1,5 @@
 // Package deadletter keeps the records that a sink rejected, each with its ID,
 // its reason and its exact bytes, until an operator requeues or drops them.
-//
-// It is not offered for outside use.
 package deadletter
 
 import (
@@ -41,6 +39,7 @@ func (f Filter) Matches(l Letter) bool {
 }
 
 const (
+	version    = 1
 	magic      = "PSDL"
 	headerSize = 68
 	maxReason  = 1024
@@ -71,7 +70,7 @@ func appendLetter(dst []byte, l Letter, seed uint32) []byte {
 	dst = append(append(append(dst, make([]byte, headerSize)...), reason...), l.Payload...)
 	b := dst[start:]
 	copy(b, magic)
-	b[atVersion] = block.Version
+	b[atVersion] = version
 	le.PutUint16(b[atReasonSize:], uint16(len(reason)))
 	le.PutUint32(b[atPayloadSize:], uint32(len(l.Payload)))
 	copy(b[atID:], l.ID[:])
@@ -95,9 +94,11 @@ func parse(content []byte, seed uint32) (letters []Letter, damaged int, err erro
 		if size > 0 {
 			letters, damaged, skipped = append(letters, letter), damaged+skipped, 0
 		} else {
-			if size = 1 + bytes.Index(content[1:], []byte(magic)); size == 0 {
+			next := bytes.Index(content[1:], []byte(magic))
+			if next < 0 {
 				break
 			}
+			size = 1 + next
 			skipped += size
 		}
 		content = content[size:]
@@ -110,7 +111,7 @@ func parseLetter(b []byte, seed uint32) (Letter, int, error) {
 	if string(b[:len(magic)]) != magic || crc32.Update(seed, castagnoli, b[atVersion:headerSize]) != le.Uint32(b[atCRC:]) {
 		return Letter{}, 0, nil
 	}
-	if b[atVersion] != block.Version {
+	if b[atVersion] != version {
 		return Letter{}, 0, &block.VersionError{Version: int(b[atVersion])}
 	}
 	payloadStart := headerSize + int(le.Uint16(b[atReasonSize:]))

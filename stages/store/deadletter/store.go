@@ -24,25 +24,31 @@ type Options struct {
 	Random io.Reader
 	// Fits reports whether dead letters may take that many more bytes.
 	Fits func(bytes int64) bool
-	// WillReplay reports whether the sink's cursor is still before a record.
-	WillReplay func(sinksdk.ID) bool
-	Log        *zap.Logger
+	// IsAhead reports whether a record is in the log, and the sink's cursor has
+	// not passed it.
+	IsAhead func(sinksdk.ID) bool
+	Log     *zap.Logger
 }
 
 // Store is one sink's dead letters, owned by one goroutine. Every change is
 // durable when it returns, and can be repeated after an error.
+//
+// A letter is synced before the cursor passes its record. A crash in between
+// leaves the letter ahead of the cursor, so the record will be read again, and
+// only the letter says that it must not be sent. Such a letter is therefore
+// neither dropped nor sent again until the cursor has passed it.
 type Store struct {
 	Options
-	files      []summary
+	files      []fileSummary
 	nextNumber uint64
 	// appending is the number of the file that takes new letters, or 0. Files
 	// from before a restart take none, since they may end in a torn letter.
 	appending uint64
-	replayed  map[sinksdk.ID]struct{}
-	dirDirty  bool // a rename or removal is not yet durable
+	ahead     map[sinksdk.ID]struct{} // as found at the start
+	dirDirty  bool                    // a rename or removal is not yet durable
 }
 
-type summary struct {
+type fileSummary struct {
 	number            uint64
 	size              int64
 	letters, requeued int
@@ -50,7 +56,7 @@ type summary struct {
 
 // Open reads a sink's dead letters.
 func Open(options Options) (*Store, error) {
-	s := &Store{Options: options, nextNumber: 1, replayed: map[sinksdk.ID]struct{}{}}
+	s := &Store{Options: options, nextNumber: 1, ahead: map[sinksdk.ID]struct{}{}}
 	if err := errors.Join(disk.MakeDir(s.FS, s.Dir), disk.RemoveIfExists(s.FS, s.scratchPath())); err != nil {
 		return nil, err
 	}
@@ -66,8 +72,9 @@ func Open(options Options) (*Store, error) {
 	return s, errors.Join(s.syncNewest(), s.FS.SyncDir(s.Dir))
 }
 
-// syncNewest settles the file that a killed process was appending to. If that had
-// cut a letter off to write it again, a power cut could bring it back as a second.
+// syncNewest syncs the file that a killed process was appending to. After a failed
+// append, that process may have cut a letter off in the cache alone. The record
+// now gets a new letter, and a power cut would bring the old one back beside it.
 func (s *Store) syncNewest() error {
 	if len(s.files) == 0 {
 		return nil
@@ -82,13 +89,13 @@ func (s *Store) syncNewest() error {
 func (s *Store) adopt(file File, requeuedRuns map[sinksdk.Run]bool) error {
 	s.nextNumber = file.number + 1
 	s.files = append(s.files, summarize(file.number, len(file.content), file.Letters))
-	known := len(s.replayed)
+	known := len(s.ahead)
 	for _, letter := range file.Letters {
 		if letter.IsRequeued() {
 			requeuedRuns[letter.RequeuedAs.Run()] = true
 		}
-		if requeuedRuns[letter.ID.Run()] || s.WillReplay(letter.ID) {
-			s.replayed[letter.ID] = struct{}{}
+		if requeuedRuns[letter.ID.Run()] || s.IsAhead(letter.ID) {
+			s.ahead[letter.ID] = struct{}{}
 		}
 	}
 	switch {
@@ -98,11 +105,12 @@ func (s *Store) adopt(file File, requeuedRuns map[sinksdk.Run]bool) error {
 	case file.DamagedBytes > 0:
 		s.Log.Error("some dead letters are damaged and cannot be read", zap.String("file", file.Path), zap.Int("bytes", file.DamagedBytes))
 	}
-	if len(s.replayed) == known {
+	if len(s.ahead) == known {
 		return nil
 	}
-	// The cursor will pass these records on the strength of letters that a
-	// killed process may have left only in the cache.
+	// The cursor will pass these records because they have letters. But a killed
+	// process may have left those only in the cache, even marked clean by a failed
+	// sync. So they are written and synced again.
 	return writeDurably(s.FS, file.Path, disk.ReadWrite, file.content, 0)
 }
 
@@ -111,15 +119,15 @@ func (s *Store) adopt(file File, requeuedRuns map[sinksdk.Run]bool) error {
 func (s *Store) isTorn(file File) bool {
 	var sound []byte
 	for _, letter := range file.Letters {
-		if _, replayed := s.replayed[letter.ID]; !replayed {
+		if _, ahead := s.ahead[letter.ID]; !ahead {
 			sound = appendLetter(sound, letter, seedOf(file.number))
 		}
 	}
 	return bytes.HasPrefix(file.content, sound)
 }
 
-func summarize(number uint64, size int, letters []Letter) summary {
-	sum := summary{number: number, size: int64(size), letters: len(letters)}
+func summarize(number uint64, size int, letters []Letter) fileSummary {
+	sum := fileSummary{number: number, size: int64(size), letters: len(letters)}
 	for _, letter := range letters {
 		if letter.IsRequeued() {
 			sum.requeued++
@@ -142,35 +150,33 @@ func (s *Store) Totals() (t Totals) {
 	return t
 }
 
-// FirstReplayed returns the index of the first record that was a dead letter
-// before the last restart, or -1.
-func (s *Store) FirstReplayed(records []sinksdk.Record) int {
-	if len(s.replayed) == 0 {
+// FirstAhead returns the index of the first record whose letter is ahead of the
+// cursor, or -1.
+func (s *Store) FirstAhead(records []sinksdk.Record) int {
+	if len(s.ahead) == 0 {
 		return -1
 	}
 	return slices.IndexFunc(records, func(r sinksdk.Record) bool {
-		_, found := s.replayed[r.ID]
+		_, found := s.ahead[r.ID]
 		return found
 	})
 }
 
-// ForgetReplayed is called once the cursor has passed such a record.
-func (s *Store) ForgetReplayed(id sinksdk.ID) { delete(s.replayed, id) }
+// Passed is called as the cursor passes such a record.
+func (s *Store) Passed(id sinksdk.ID) { delete(s.ahead, id) }
 
-// awaitsReplay reports whether a crash left the cursor before a letter's record.
-// Until it has passed, only the letter keeps the record from being sent again.
-func (s *Store) awaitsReplay(id sinksdk.ID) bool {
-	_, found := s.replayed[id]
-	return found && s.WillReplay(id)
+func (s *Store) isStillAhead(id sinksdk.ID) bool {
+	_, found := s.ahead[id]
+	return found && s.IsAhead(id)
 }
 
 // Add stores the first of the letters, as many as suit one write, and returns
 // how many. Letters that replace requeued ones need no room. Nor do any while
-// some await their replay, since nobody could make room by removing those.
+// some are ahead of the cursor, since nobody could make room by removing those.
 func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
-	needsRoom := !replacing && !slices.ContainsFunc(slices.Collect(maps.Keys(s.replayed)), s.awaitsReplay)
+	needsRoom := !replacing && !slices.ContainsFunc(slices.Collect(maps.Keys(s.ahead)), s.isStillAhead)
 	if s.appending == 0 || s.files[len(s.files)-1].size >= fileTarget {
-		s.files = append(s.files, summary{number: s.nextNumber})
+		s.files = append(s.files, fileSummary{number: s.nextNumber})
 		s.appending = s.nextNumber
 		s.nextNumber++
 	}

@@ -73,8 +73,8 @@ func (a *Active) Covers(seq uint64) bool { return seq <= a.synced.last }
 func (a *Active) Failure() error { return a.run.failure() }
 
 // Sync makes every block written so far durable and readable, and returns how
-// many records and bytes that added. A failure breaks the run: no later sync of it is
-// tried, because the kernel may have dropped the pages and would report success.
+// many records and bytes that added. A failure breaks the run for good, since the
+// kernel may have dropped the pages and would report the next sync as a success.
 func (a *Active) Sync() (records uint64, bytes int64, err error) {
 	// The extent is read first: what is written during the sync is not covered.
 	a.mu.Lock()
@@ -145,7 +145,8 @@ func (a *Active) Seal(trim bool) {
 	sealed.Sealed, sealed.Size = true, max(a.allocated, a.written.end)
 	failed := a.writeFailed || a.written != a.synced
 	if a.run.failure() != nil {
-		// Once this segment is cut, recovery would take the later ones for a torn tail.
+		// Once this segment is trimmed, recovery would take the run's later segments
+		// for a torn write. So their lost acks are reported now too.
 		for _, unsealed := range l.activeIn(a.run) {
 			unsealed.reportUnsynced()
 		}
@@ -163,5 +164,5 @@ func (a *Active) Seal(trim bool) {
 		*a.entry = entry{Segment: sealed, name: name, sealedAt: time.Now(), tainted: failed || a.entry.tainted}
 	})
 	l.Metrics.sealed.Inc()
-	l.Nudge()
+	l.WakeKeeper()
 }

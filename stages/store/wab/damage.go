@@ -29,16 +29,16 @@ const (
 	pagePause = 25 * time.Millisecond
 )
 
-// patientFile reads a bad page as zeros, which fail their CRC and so become
+// tolerantFile reads a bad page as zeros, which fail their CRC and so become
 // damage. A page is bad only if EIO persists there while the rest of the disk
-// answers; any other failure is returned, to be retried.
-type patientFile struct {
+// diskAnswers; any other failure is returned, to be retried.
+type tolerantFile struct {
 	disk.File
-	// answers reports whether some other read succeeds.
-	answers func() bool
+	// diskAnswers reports whether some other read succeeds.
+	diskAnswers func() bool
 }
 
-func (f patientFile) ReadAt(p []byte, offset int64) (int, error) {
+func (f tolerantFile) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.ReadAt(p, offset)
 	if !errors.Is(err, syscall.EIO) {
 		return n, err
@@ -46,18 +46,19 @@ func (f patientFile) ReadAt(p []byte, offset int64) (int, error) {
 	for n = 0; n < len(p); {
 		at := offset + int64(n)
 		read, err := f.readPage(p[n:min(len(p), n+pageSize-int(at%pageSize))], at)
-		if n += read; err != nil {
+		n += read
+		if err != nil {
 			return n, err
 		}
 	}
 	return n, nil
 }
 
-func (f patientFile) readPage(p []byte, offset int64) (int, error) {
+func (f tolerantFile) readPage(p []byte, offset int64) (int, error) {
 	for try := 1; ; try++ {
 		n, err := f.File.ReadAt(p, offset)
-		// The witness comes after every failure, so that an outage of the whole
-		// disk which ends just now is not taken for a bad page.
+		// Another page is read after every failure. If that were done only at the end,
+		// an outage of the whole disk that ended just then would pass for a bad page.
 		if !errors.Is(err, syscall.EIO) || !f.otherPageReads(offset/pageSize) {
 			return n, err
 		}
@@ -69,13 +70,13 @@ func (f patientFile) readPage(p []byte, offset int64) (int, error) {
 	}
 }
 
-func (f patientFile) otherPageReads(bad int64) bool {
+func (f tolerantFile) otherPageReads(bad int64) bool {
 	size, err := f.Size()
 	if err != nil {
 		return false
 	}
 	if size <= pageSize {
-		return f.answers()
+		return f.diskAnswers()
 	}
 	var probe [1]byte
 	last := (size - 1) / pageSize
@@ -90,12 +91,12 @@ func (f patientFile) otherPageReads(bad int64) bool {
 	return false
 }
 
-func openPatiently(fsys disk.FS, dir, path string, mode disk.Mode) (disk.File, error) {
+func openTolerant(fsys disk.FS, dir, path string, mode disk.Mode) (disk.File, error) {
 	file, err := fsys.Open(path, mode)
 	if err != nil {
 		return nil, err
 	}
-	return patientFile{file, func() bool {
+	return tolerantFile{file, func() bool {
 		_, err := fsys.List(dir)
 		return err == nil
 	}}, nil

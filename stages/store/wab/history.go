@@ -25,10 +25,10 @@ func (h *syncHistory) add(mark syncMark) {
 }
 
 // SyncedAt returns when a record was synced, if that was recent.
-func (l *Log) SyncedAt(id sinksdk.ID) (time.Time, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	h, run, seq := &l.syncs, id.Run(), id.Seq()
+func (r *Reader) SyncedAt(id sinksdk.ID) (time.Time, bool) {
+	r.log.mu.Lock()
+	defer r.log.mu.Unlock()
+	h, run, seq := &r.log.syncs, id.Run(), id.Seq()
 	for back := range min(h.count, uint(len(h.recent))) {
 		if mark := &h.recent[(h.count-1-back)%uint(len(h.recent))]; mark.first <= seq && seq <= mark.last && mark.run == run {
 			return mark.at, true

@@ -23,13 +23,15 @@ const (
 func (l *Log) Keep(ctx context.Context) {
 	var recheck, retry <-chan time.Time
 	for failing := false; ; {
-		later, err := l.tidy(ctx)
+		later, err := l.doChores(ctx)
 		if err != nil {
-			if later = failurePause; !failing && ctx.Err() == nil {
-				l.Log.Warn("upkeep of the buffer failed, and will be retried", zap.Error(err))
-			}
+			later = failurePause
 		}
-		if failing, retry = err != nil, nil; later > 0 {
+		if err != nil && !failing && ctx.Err() == nil {
+			l.Log.Warn("upkeep of the buffer failed, and will be retried", zap.Error(err))
+		}
+		failing, retry = err != nil, nil
+		if later > 0 {
 			retry = time.After(later)
 		}
 		if recheck == nil && l.Refusal() != nil {
@@ -38,7 +40,7 @@ func (l *Log) Keep(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-l.chores:
+		case <-l.wakeKeeper:
 		case <-retry:
 		case <-recheck:
 			recheck = nil
@@ -47,7 +49,7 @@ func (l *Log) Keep(ctx context.Context) {
 	}
 }
 
-func (l *Log) tidy(ctx context.Context) (later time.Duration, err error) {
+func (l *Log) doChores(ctx context.Context) (later time.Duration, err error) {
 	if l.Space.DiskFull() {
 		l.dropSpares()
 	}
@@ -77,7 +79,8 @@ func (l *Log) FreeDelivered() error {
 
 		gone, err := l.free(seen)
 		l.mu.Lock()
-		if oldest.claimed = false; gone {
+		oldest.claimed = false
+		if gone {
 			l.forget(oldest)
 			l.Metrics.freed.Inc()
 		}
@@ -88,9 +91,11 @@ func (l *Log) FreeDelivered() error {
 	}
 }
 
+// free does not recycle a tainted file, whose pages may be bad, nor a compacted
+// one, which is smaller than the Size that the index has for it.
 func (l *Log) free(e entry) (gone bool, err error) {
-	if l.Writable && !e.tainted && !e.compacted && l.isReusable(e.Size) && l.spareCount() < mostSpares &&
-		!l.Space.DiskFull() && l.Space.Fits(0) {
+	suits := !e.tainted && !e.compacted && l.isReusable(e.Size)
+	if suits && l.Writable && l.spareCount() < maxSpares && !l.Space.DiskFull() && l.Space.Fits(0) {
 		if gone, err = l.makeSpare(e.name, e.Size); gone {
 			l.Metrics.recycled.Inc()
 			return true, err
@@ -113,7 +118,7 @@ func (l *Log) recheckRefusal(ctx context.Context) {
 func (l *Log) hasRecovered(ctx context.Context, r *refusal) bool {
 	if errors.Is(r.cause, ErrAtCap) {
 		if r.need > l.SegmentSize && !l.Space.Fits(r.need) {
-			l.dropSpares() // the large block needs their room
+			l.dropSpares() // a block larger than a spare cannot use them, and needs their room
 		}
 		return l.hasSpare() || l.hasRoom(l.SegmentSize)
 	}

@@ -34,13 +34,11 @@ type Options struct {
 	SegmentSize int64
 	// Writable is false for a shard that is only left to drain.
 	Writable bool
-	// FirstNumber is above the segment number of every cursor.
-	FirstNumber uint64
-	// Found is the last record that each attempt at Open has read, by segment
+	// NextNumber is the number of the first segment to be written.
+	NextNumber uint64
+	// Seen is the last record that any attempt at Open has read, by segment
 	// number. The attempts of one start share it.
-	Found map[uint64]uint64
-	// Sinks must all release a segment before it is freed.
-	Sinks  []string
+	Seen   map[uint64]uint64
 	Space  Space
 	Random io.Reader
 	// Report is told of damage before any reader passes it. The evidence is
@@ -61,27 +59,28 @@ type Options struct {
 //   - mu guards memory only, and is never held across I/O.
 type Log struct {
 	Options
-	refusal atomic.Pointer[refusal]
-	chores  chan struct{} // wakes the keeper
+	refusal    atomic.Pointer[refusal]
+	wakeKeeper chan struct{}
 
 	mu         sync.Mutex
 	entries    []*entry
 	nextNumber uint64
-	released   map[string]Position
+	released   map[string]Position // by sink
 	spares     []spare
-	watchers   []chan<- struct{}
+	watchers   map[*Reader]chan<- struct{}
 	syncs      syncHistory
 	lastTaken  time.Time     // when the writer last began a segment
 	lastFill   time.Duration // how long the one before had lasted
 }
 
+// entry is a segment in the index.
 type entry struct {
 	Segment
 	name      string  // differs from Name() if the seal's rename failed
 	active    *Active // until the seal
 	sealedAt  time.Time
 	tainted   bool // has failed or is damaged: never recycled or compacted
-	settled   bool // compaction has nothing more to gain
+	noGain    bool // compaction has nothing more to gain
 	compacted bool // has been replaced by a copy, so is never recycled
 	claimed   bool // is being compacted or freed
 }
@@ -104,24 +103,24 @@ func (l *Log) refuse(cause error, need int64) {
 	if l.refusal.Swap(&refusal{cause, need}) == nil {
 		l.Log.Warn("refusing pushes; they can be retried", zap.Error(cause))
 	}
-	l.Nudge()
+	l.WakeKeeper()
 }
 
-// Nudge has the keeper look for work.
-func (l *Log) Nudge() { hint(l.chores) }
+// WakeKeeper has the keeper look for work.
+func (l *Log) WakeKeeper() { signal(l.wakeKeeper) }
 
-func hint(wake chan<- struct{}) {
+func signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:
 	}
 }
 
-// Watch sends a hint, without ever blocking, whenever there is more to read.
-func (l *Log) Watch(wake chan<- struct{}) {
+// AddSink has the log keep every segment until the sink releases it.
+func (l *Log) AddSink(sink string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.watchers = append(l.watchers, wake)
+	l.released[sink] = Position{}
 }
 
 // Release gives up all before a position, which the sink has saved durably.
@@ -131,7 +130,7 @@ func (l *Log) Release(sink string, position Position) {
 	due := len(l.entries) > 0 && l.isDelivered(l.entries[0])
 	l.mu.Unlock()
 	if due {
-		l.Nudge()
+		l.WakeKeeper()
 	}
 }
 
@@ -160,10 +159,7 @@ func (l *Log) Backlog(position Position) (records uint64) {
 func (l *Log) Holds(position Position, id sinksdk.ID) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	run, seq := id.Run(), id.Seq()
-	return slices.ContainsFunc(l.entries, func(e *entry) bool {
-		return seq <= e.Last && e.Run == run && seq >= position.Next(e.Segment)
-	})
+	return slices.ContainsFunc(l.entries, func(e *entry) bool { return position.IsBefore(id, e.Segment) })
 }
 
 // Segments returns how many segments the log holds.
@@ -189,12 +185,12 @@ func (l *Log) firstAfter(position Position) *entry {
 
 // isDelivered is called with mu held.
 func (l *Log) isDelivered(e *entry) bool {
-	for _, sink := range l.Sinks {
-		if l.released[sink].Remaining(e.Segment) > 0 {
+	for _, position := range l.released {
+		if position.Remaining(e.Segment) > 0 {
 			return false
 		}
 	}
-	return e.Sealed
+	return e.Sealed && len(l.released) > 0
 }
 
 // update changes the index under mu, and tells the readers.
@@ -203,7 +199,7 @@ func (l *Log) update(change func()) {
 	defer l.mu.Unlock()
 	change()
 	for _, wake := range l.watchers {
-		hint(wake)
+		signal(wake)
 	}
 }
 

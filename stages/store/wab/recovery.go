@@ -14,7 +14,10 @@ import (
 // Open recovers a shard's folder: every segment ends up synced and sealed.
 // After an error or a crash it can be called again, and loses nothing.
 func Open(options Options) (*Log, error) {
-	l := &Log{Options: options, chores: make(chan struct{}, 1), released: map[string]Position{}, nextNumber: max(1, options.FirstNumber)}
+	l := &Log{
+		Options: options, wakeKeeper: make(chan struct{}, 1), nextNumber: options.NextNumber,
+		released: map[string]Position{}, watchers: map[*Reader]chan<- struct{}{},
+	}
 	if err := disk.MakeDir(l.FS, l.Dir); err != nil {
 		return nil, err
 	}
@@ -22,9 +25,8 @@ func Open(options Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.holdToEarlierFindings(findings)
+	l.keepSeenRecords(findings)
 	for _, finding := range findings {
-		l.nextNumber = max(l.nextNumber, finding.Segment.Number+1)
 		segment := finding.Segment
 		if !segment.Sealed {
 			if segment, err = l.repair(finding); err != nil {
@@ -40,14 +42,14 @@ func Open(options Options) (*Log, error) {
 	return l, l.FS.SyncDir(l.Dir)
 }
 
-// holdToEarlierFindings keeps records in their segment's range, for a reader to
-// report, if the failed sync of an earlier attempt has dropped them. They would
-// look like a torn tail now, though they may have been acked.
-func (l *Log) holdToEarlierFindings(findings []Finding) {
+// keepSeenRecords is for a second attempt at Open. If the first one's sync failed,
+// records that it had read may be gone, and now look like a torn write. They may
+// have been acked, so they stay in the segment's range for a reader to report.
+func (l *Log) keepSeenRecords(findings []Finding) {
 	for i, finding := range findings {
 		if number := finding.Segment.Number; !finding.Segment.Sealed {
-			findings[i].Last = max(finding.Last, l.Found[number])
-			l.Found[number] = findings[i].Last
+			findings[i].Last = max(finding.Last, l.Seen[number])
+			l.Seen[number] = findings[i].Last
 		}
 	}
 }
@@ -58,7 +60,7 @@ func (l *Log) repair(finding Finding) (Segment, error) {
 	sealed := finding.Segment
 	sealed.Sealed, sealed.Last, sealed.Size = true, finding.Last, finding.End
 	path := l.path(finding.Segment.Name())
-	file, err := openPatiently(l.FS, l.Dir, path, disk.ReadWrite)
+	file, err := openTolerant(l.FS, l.Dir, path, disk.ReadWrite)
 	if err != nil {
 		return sealed, err
 	}
@@ -75,9 +77,9 @@ func (l *Log) repair(finding Finding) (Segment, error) {
 	if err := l.FS.Rename(path, l.path(sealed.Name())); err != nil {
 		return sealed, err
 	}
-	// The seal is durable before the trim, which may cut off the header that
-	// proved an earlier block damaged; and before the run's next segment is
-	// sealed, which would vouch for this one.
+	// The new name must be durable before the trim below. The trim may cut off the
+	// only header that showed an earlier block as synced. If a power cut then
+	// brought back the unsealed name, damage there would pass for a torn write.
 	if err := l.FS.SyncDir(l.Dir); err != nil {
 		return sealed, err
 	}
@@ -95,7 +97,7 @@ func (l *Log) adoptSpares() error {
 	entries, err := l.FS.List(l.Dir)
 	for _, e := range entries {
 		isSpare := strings.HasSuffix(e.Name, spareSuffix)
-		if isSpare && l.Writable && l.isReusable(e.Size) && len(l.spares) < mostSpares {
+		if isSpare && l.Writable && l.isReusable(e.Size) && len(l.spares) < maxSpares {
 			l.spares = append(l.spares, spare{e.Name, e.Size})
 		} else if isSpare || strings.HasSuffix(e.Name, scratchSuffix) {
 			err = errors.Join(err, disk.RemoveIfExists(l.FS, l.path(e.Name)))

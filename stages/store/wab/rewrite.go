@@ -27,7 +27,7 @@ func (l *Log) ClaimRewrite(sealedBy time.Time) *Rewrite {
 	defer l.mu.Unlock()
 	for i := len(l.entries) - 1; i >= 0; i-- {
 		e := l.entries[i]
-		if e.Sealed && !e.settled && !e.tainted && !e.claimed && !e.sealedAt.After(sealedBy) && !l.isDelivered(e) && e.name == e.Name() {
+		if e.Sealed && !e.noGain && !e.tainted && !e.claimed && !e.sealedAt.After(sealedBy) && !l.isDelivered(e) && e.name == e.Name() {
 			e.claimed = true
 			return &Rewrite{Segment: e.Segment, log: l, entry: e}
 		}
@@ -62,15 +62,15 @@ func (r *Rewrite) IsDelivered() bool {
 	return r.log.isDelivered(r.entry)
 }
 
-// Commit puts the copy in place of the original. A power cut
-// leaves one or the other, whole.
+// Commit puts the copy in place of the original. A power cut leaves one or the
+// other, whole.
 func (r *Rewrite) Commit() error {
 	l := r.log
 	if err := r.Sync(); err != nil {
 		return err
 	}
-	// The seal's rename is durable first, or the original could come back under
-	// its unsealed name beside the copy.
+	// Sealing renamed the original without a sync. If a power cut undid that rename
+	// and kept the one below, the log would hold these records twice.
 	if err := l.FS.SyncDir(l.Dir); err != nil {
 		return err
 	}
@@ -79,15 +79,15 @@ func (r *Rewrite) Commit() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r.entry.settled, r.entry.compacted = true, true
+	r.entry.noGain, r.entry.compacted = true, true
 	return nil
 }
 
-// Settle says that the segment is not worth another try.
-func (r *Rewrite) Settle() {
+// GiveUp says that the segment is not worth another try.
+func (r *Rewrite) GiveUp() {
 	r.log.mu.Lock()
 	defer r.log.mu.Unlock()
-	r.entry.settled = true
+	r.entry.noGain = true
 }
 
 // Close ends the claim, and removes an uncommitted copy.
@@ -101,6 +101,6 @@ func (r *Rewrite) Close() (err error) {
 	r.log.mu.Lock()
 	r.entry.claimed = false
 	r.log.mu.Unlock()
-	r.log.Nudge()
+	r.log.WakeKeeper()
 	return err
 }

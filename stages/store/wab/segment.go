@@ -1,16 +1,23 @@
-// Package wab is one shard's write-ahead buffer: a folder of segments, with its
-// writer, its readers, its recovery and its upkeep.
+// Package wab is one shard's write-ahead buffer: a log in a folder of segments.
+// A segment's life is:
 //
-// It is not offered for outside use.
+//  1. The Writer begins it, on a spare file if there is one, and appends blocks.
+//  2. The fsync stage syncs it as an Active, which lets Readers see the blocks.
+//  3. Once full it is retired, synced and sealed: its name gets its last record.
+//  4. If it waits for a sink, a Rewrite may replace it by a compacted copy.
+//  5. When every sink has passed it, the keeper makes it a spare or removes it.
+//
+// After a crash, Survey judges where the unsealed segments end, and Open seals them.
 package wab
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
 	"io"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -56,7 +63,8 @@ func parseSegment(entry disk.Entry) (Segment, bool) {
 	number, _ := strconv.ParseUint(parts[1], 10, 64)
 	first, _ := sinksdk.ParseID(parts[2] + parts[3])
 	s := Segment{Number: number, Run: first.Run(), First: first.Seq(), Last: first.Seq() - 1, Size: entry.Size}
-	if s.Sealed = parts[4] != ""; s.Sealed {
+	if parts[4] != "" {
+		s.Sealed = true
 		s.Last, _ = strconv.ParseUint(parts[4], 16, 64)
 	}
 	return s, s.First > 0
@@ -74,32 +82,12 @@ func List(fsys disk.FS, dir string) ([]Segment, error) {
 	return segments, err
 }
 
-// CheckVersion returns an error if a newer release wrote one of the folder's
-// segments. A file that cannot be read now is left to its reader, which will
-// hold at it.
-func CheckVersion(fsys disk.FS, dir string) error {
-	segments, _ := List(fsys, dir)
-	for _, segment := range segments {
-		path := filepath.Join(dir, segment.Name())
-		_, err := firstHeader(fsys, path, segment)
-		if block.IsNewer(err) {
-			return fmt.Errorf("%s: %w", path, err)
-		}
+func findSegment(sorted []Segment, number uint64) (Segment, bool) {
+	at, found := slices.BinarySearchFunc(sorted, number, func(s Segment, number uint64) int { return cmp.Compare(s.Number, number) })
+	if !found {
+		return Segment{}, false
 	}
-	return nil
-}
-
-func firstHeader(fsys disk.FS, path string, segment Segment) (block.Header, error) {
-	file, err := fsys.Open(path, disk.ReadOnly)
-	if err != nil {
-		return block.Header{}, err
-	}
-	defer func() { _ = file.Close() }()
-	var header [block.HeaderSize]byte
-	if _, err := file.ReadAt(header[:], 0); err != nil {
-		return block.Header{}, err
-	}
-	return block.ParseHeader(header[:], segment.Seed())
+	return sorted[at], true
 }
 
 // NewRun makes a run from the time and 48 random bits.
@@ -135,3 +123,11 @@ func (p Position) Next(s Segment) uint64 {
 
 // Remaining returns how many records of a segment are still to come.
 func (p Position) Remaining(s Segment) uint64 { return s.Last + 1 - min(p.Next(s), s.Last+1) }
+
+// IsBefore reports whether a record is in the segment, and still to come.
+func (p Position) IsBefore(id sinksdk.ID, s Segment) bool {
+	return id.Run() == s.Run && p.Next(s) <= id.Seq() && id.Seq() <= s.Last
+}
+
+// HasPassed reports whether a record is of the position's run, and behind it.
+func (p Position) HasPassed(id sinksdk.ID) bool { return id.Run() == p.Run && id.Seq() <= p.Seq }

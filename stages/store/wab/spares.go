@@ -14,9 +14,9 @@ import (
 const (
 	spareSuffix   = ".spare"
 	scratchSuffix = ".tmp"
-	mostSpares    = 3
-	// quickFill is a segment's life below which writing zeros ahead would take
-	// more of the disk than it saves.
+	maxSpares     = 3
+	// While segments fill faster than quickFill, no spare is written with zeros:
+	// that would take more of the disk's time than it saves.
 	quickFill = 2 * time.Second
 	// zeroStep is how much is written between syncs, so that no ack waits behind
 	// a whole spare.

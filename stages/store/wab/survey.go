@@ -17,17 +17,29 @@ type Finding struct {
 	Segment Segment
 	// Last is its last record, below Segment.First if it keeps none.
 	Last uint64
-	// End is where its kept bytes end, and Unproven where those begin that no
-	// block or seal shows to have been synced.
+	// End is the offset where its kept bytes end. From Unproven on, nothing shows
+	// that they were synced, so recovery writes them again.
 	End, Unproven int64
 }
 
 // Survey reads a folder's unsealed segments and judges where each one ends. It
 // changes nothing.
 //
-// Records missing at or below what some block or seal of their run shows as
-// synced are damage: they stay inside the segment's range, for a reader to
-// report. The first gap above that is a torn tail, and ends the run.
+// A missing block is either damage, which must be reported, or the torn end of a
+// write that was never acked as durable. Each block's header says how far the run
+// was synced when it was written, and a seal says so for its whole segment. The
+// highest such number tells the two apart. Take this unsealed segment:
+//
+//	block     A      B      C      D      E      F
+//	records  1-10  11-20  21-30  31-40  41-50  51-60
+//	synced     0     10     20     20     20     20
+//	state    good   BAD    good   good   BAD    good
+//
+// C shows that the run was synced up to 20. So B was durable, and is damage: it
+// stays in the segment's range, for a reader to report. Nothing shows that E was
+// synced, so it is a torn write and ends the run. F goes with it, since it cannot
+// have been synced before E. The finding is Last 40, End at the end of D, and
+// Unproven at the start of C.
 func Survey(fsys disk.FS, dir string) ([]Finding, error) {
 	segments, err := List(fsys, dir)
 	if err != nil {
@@ -48,80 +60,79 @@ func Survey(fsys disk.FS, dir string) ([]Finding, error) {
 	return findings, nil
 }
 
-// stretch is good blocks that follow each other without a gap.
-type stretch struct {
+// blockRange is good blocks that follow each other without a gap, such as C and D
+// in the example: their sequence numbers, and their offsets.
+type blockRange struct {
 	first, last uint64
 	start, end  int64
 }
 
 func surveyRun(fsys disk.FS, dir string, segments []Segment) ([]Finding, error) {
 	var synced uint64
-	stretches := make([][]stretch, len(segments))
+	ranges := make([][]blockRange, len(segments))
 	for i, segment := range segments {
-		if segment.Sealed {
-			if !segment.isEmpty() { // a failed sync seals empty ones
-				synced = max(synced, segment.Last)
-			}
-			continue
-		}
 		var shown uint64
 		var err error
-		if stretches[i], shown, err = scanStretches(fsys, dir, segment); err != nil {
+		switch {
+		case !segment.Sealed:
+			ranges[i], shown, err = scanRanges(fsys, dir, segment)
+		case !segment.isEmpty(): // a failed sync seals empty ones, which prove nothing
+			shown = segment.Last
+		}
+		if err != nil {
 			return nil, err
 		}
 		synced = max(synced, shown)
 	}
 
 	findings := make([]Finding, len(segments))
-	reach := segments[0].First - 1 // the run is whole, or known damaged, up to here
+	kept := segments[0].First - 1 // the last record of the run that is kept so far
 	for i, segment := range segments {
-		if segment.Sealed {
-			findings[i] = Finding{segment, segment.Last, segment.Size, segment.Size}
-			if !segment.isEmpty() {
-				reach = segment.Last
-			}
-			continue
-		}
-		provenHere := synced
+		syncedHere := synced
 		if i+1 < len(segments) {
-			provenHere = min(synced, segments[i+1].First-1)
+			syncedHere = min(synced, segments[i+1].First-1)
 		}
-		findings[i] = judge(segment, stretches[i], max(reach, synced), provenHere)
+		findings[i] = Finding{segment, segment.Last, segment.Size, segment.Size}
+		if !segment.Sealed {
+			findings[i] = judge(segment, ranges[i], max(kept, synced), syncedHere)
+		}
 		if findings[i].Last >= segment.First {
-			reach = findings[i].Last
+			kept = findings[i].Last
 		}
 	}
 	return findings, nil
 }
 
-// judge keeps the stretches that continue the run from reach.
-func judge(segment Segment, stretches []stretch, reach, proven uint64) Finding {
+// judge keeps a segment's ranges up to the first gap past the record kept. Synced
+// is the last of the segment's records that is known to have been synced.
+func judge(segment Segment, ranges []blockRange, kept, synced uint64) Finding {
 	finding := Finding{Segment: segment, Last: segment.First - 1}
-	for _, s := range stretches {
-		if s.first > reach+1 {
+	for _, r := range ranges {
+		if r.first > kept+1 {
 			break
 		}
-		reach = max(reach, s.last)
-		finding.Last, finding.End = s.last, s.end
-		if s.last <= proven {
-			finding.Unproven = s.end
-		} else if s.first <= proven+1 {
-			finding.Unproven = s.start
+		kept = max(kept, r.last)
+		finding.Last, finding.End = r.last, r.end
+		if r.last <= synced {
+			finding.Unproven = r.end
+		} else if r.first <= synced+1 {
+			finding.Unproven = r.start
 		}
 	}
-	if proven > finding.Last {
-		// The damaged bytes are kept as evidence.
-		finding.Last, finding.End, finding.Unproven = proven, segment.Size, segment.Size
+	if synced > finding.Last {
+		// The segment ends in damage, whose bytes are kept as evidence.
+		finding.Last, finding.End, finding.Unproven = synced, segment.Size, segment.Size
 	}
 	return finding
 }
 
-// stretchSize bounds how much is rewritten needlessly; see Finding.Unproven.
-const stretchSize = 1 << 20
+// maxRangeBytes cuts long ranges. Unproven falls on the start of one, so this
+// bounds how much recovery writes again needlessly.
+const maxRangeBytes = 1 << 20
 
-func scanStretches(fsys disk.FS, dir string, segment Segment) (stretches []stretch, synced uint64, err error) {
+func scanRanges(fsys disk.FS, dir string, segment Segment) (ranges []blockRange, synced uint64, err error) {
 	path := filepath.Join(dir, segment.Name())
-	file, err := openPatiently(fsys, dir, path, disk.ReadOnly)
+	file, err := openTolerant(fsys, dir, path, disk.ReadOnly)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -131,15 +142,15 @@ func scanStretches(fsys disk.FS, dir string, segment Segment) (stretches []stret
 	for next := segment.First; ; {
 		b, err := scanner.Next(next)
 		if errors.Is(err, io.EOF) {
-			return slices.Clip(stretches), scanner.Synced(), nil
+			return slices.Clip(ranges), scanner.Synced(), nil
 		}
 		if err != nil {
 			return nil, 0, fmt.Errorf("%s: %w", path, err)
 		}
-		if n := len(stretches) - 1; n >= 0 && b.First == next && b.End()-stretches[n].start <= stretchSize {
-			stretches[n].last, stretches[n].end = b.Last(), b.End()
+		if n := len(ranges) - 1; n >= 0 && b.First == next && b.End()-ranges[n].start <= maxRangeBytes {
+			ranges[n].last, ranges[n].end = b.Last(), b.End()
 		} else {
-			stretches = append(stretches, stretch{b.First, b.Last(), b.Offset, b.End()})
+			ranges = append(ranges, blockRange{b.First, b.Last(), b.Offset, b.End()})
 		}
 		next = b.Last() + 1
 	}

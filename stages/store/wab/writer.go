@@ -1,6 +1,7 @@
 package wab
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -82,6 +83,11 @@ func (w *Writer) Retire() *Active {
 // After an error the block counts as not stored, and any active segment must be
 // retired.
 func (w *Writer) Append(packed []byte, count int, buffered bool) (sinksdk.ID, error) {
+	// This block may have been on its way when an earlier one was refused at the
+	// cap. If it were stored for being smaller, it would overtake that one.
+	if err := w.log.Refusal(); errors.Is(err, ErrAtCap) {
+		return sinksdk.ID{}, err
+	}
 	if w.active == nil {
 		if err := w.begin(int64(len(packed))); err != nil {
 			return sinksdk.ID{}, err
@@ -101,8 +107,9 @@ func (w *Writer) Append(packed []byte, count int, buffered bool) (sinksdk.ID, er
 	}
 	w.run.next += uint64(count)
 	a.advance(extent{end, w.run.next - 1}, buffered)
-	// Checked after the advance: the block is either in the syncer's report of
-	// lost acks, or not acked.
+	// A sync may have failed meanwhile, and the syncer may already have reported
+	// the buffered acks that were lost. This block could be missing from that
+	// report, so it must not be acked. A later failure does see the advance.
 	if err := w.run.failure(); err != nil {
 		return sinksdk.ID{}, err
 	}
@@ -121,7 +128,7 @@ func (a *Active) padded(packed []byte) []byte {
 }
 
 func (w *Writer) refuseAtCap(need int64) error {
-	// Waiting for a whole segment keeps readiness from flapping.
+	// The refusal lasts until a whole segment fits, so that readiness does not flap.
 	w.log.refuse(ErrAtCap, max(need, w.log.SegmentSize))
 	return ErrAtCap
 }
@@ -154,7 +161,7 @@ func (w *Writer) begin(size int64) error {
 	e.active = w.active
 	l.update(func() { l.entries = append(l.entries, e) })
 	l.Metrics.opened.Inc()
-	l.Nudge()
+	l.WakeKeeper()
 	return nil
 }
 

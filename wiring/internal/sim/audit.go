@@ -87,7 +87,7 @@ func surveyShards(fsys disk.FS) (map[int][]wab.Finding, error) {
 func waitingFor(fsys disk.FS, sink string, held map[int][]wab.Finding) (waiting []idRange, err error) {
 	for shard, findings := range held {
 		saved, err := cursor.Load(fsys, layout.Cursor(sink, shard))
-		if err != nil && !errors.Is(err, cursor.ErrUnreadable) {
+		if err != nil {
 			return nil, err
 		}
 		for _, f := range findings {

@@ -34,12 +34,12 @@ func (l *life) editLetters(sink int, drop bool, chosen func() bool) {
 	if len(filter.IDs) == 0 {
 		return
 	}
-	edit, what := bridge.Requeue, sawRequeue
+	change, what := (*deadletter.Store).Requeue, sawRequeue
 	if drop {
-		edit, what = bridge.Drop, sawDrop
+		change, what = (*deadletter.Store).Drop, sawDrop
 	}
 	l.disk.Notef("%s begins for %s: %s", what, d.name, filter.IDs)
-	count, err := edit(l.ending, filter)
+	count, err := bridge.ChangeLetters(l.ending, change, filter)
 	l.disk.Notef("%s ends for %s: %d, %v", what, d.name, count, err)
 	l.locked(func() { l.tally.seen[what] += count })
 }

@@ -75,7 +75,7 @@ func crashBetweenLetterAndCursor(w *world) {
 	l.end(byPowerCut)
 }
 
-func TestLetterRequeuedBeforeItsReplayIsStoredOnce(t *testing.T) {
+func TestLetterRequeuedAheadOfTheCursorIsStoredOnce(t *testing.T) {
 	w, d := pin(t, byMark, func(w *world) {
 		crashBetweenLetterAndCursor(w)
 		l := w.boot(plan{sinksDown: true})
@@ -91,12 +91,12 @@ func TestLetterRequeuedBeforeItsReplayIsStoredOnce(t *testing.T) {
 	}
 }
 
-func TestLetterIsNotDroppedBeforeItsReplay(t *testing.T) {
+func TestLetterIsNotDroppedAheadOfTheCursor(t *testing.T) {
 	w, d := pin(t, noDedup, func(w *world) {
 		crashBetweenLetterAndCursor(w)
 		l := w.boot(plan{sinksDown: true})
 		l.pause(100 * time.Millisecond)
-		if count, err := l.stream().Bridges[0].Drop(l.ending, deadletter.Filter{}); count != 0 || err == nil {
+		if count, err := l.stream().Bridges[0].ChangeLetters(l.ending, (*deadletter.Store).Drop, deadletter.Filter{}); count != 0 || err == nil {
 			t.Errorf("dropped %d letters ahead of the cursor: %v", count, err)
 		}
 		l.end(byKill)
@@ -115,6 +115,7 @@ func TestTornAppendOfLettersIsNotDamage(t *testing.T) {
 	w, d := pin(t, byMark, func(w *world) {
 		w.sinks[0].limits.Linger = 50 * time.Millisecond
 		l := w.boot(plan{poison: 1})
+		l.pause(100 * time.Millisecond) // for the spare, so that both records share a segment
 		l.push(wire.Durable, 600, 600)
 		l.pause(200 * time.Millisecond)
 		l.end(byPowerCut)

@@ -33,7 +33,7 @@ func (l *life) connect() *producer {
 	near, far := net.Pipe()
 	p := &producer{life: l, conn: near, owed: make(chan request, mostFrames), done: make(chan struct{})}
 	l.locked(func() { p.line, l.lines = len(l.lines), append(l.lines, nil) })
-	l.stream().Hub.Adopt(far)
+	l.stream().Wire.Adopt(far)
 	l.crowd.Go(p.listen)
 	return p
 }

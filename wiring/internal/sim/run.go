@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 // simulate runs the seed's story: some lives, each with its faults and its end,
@@ -57,7 +59,8 @@ func (w *world) live(p plan) {
 // retireIdleSink takes a sink that is owed nothing out of the settings, so that
 // the next start forgets it.
 func (w *world) retireIdleSink() {
-	if held, err := layout.SinkHoldings(w.disk.Inspect(), w.sinks[0].name); len(w.sinks) > 1 && err == nil && held.IsEmpty() {
+	held, err := offline.Folder{FS: w.disk.Inspect(), Dir: dataDir}.Holdings(offline.Sink{Stream: "default", Name: w.sinks[0].name})
+	if len(w.sinks) > 1 && err == nil && held.IsEmpty() {
 		w.sinks = slices.Delete(w.sinks, 0, 1)
 		w.locked(func() { w.tally.seen[sawSinkRetired]++ })
 	}

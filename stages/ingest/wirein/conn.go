@@ -1,4 +1,4 @@
-package ingest
+package wirein
 
 import (
 	"time"
@@ -13,46 +13,56 @@ type readState uint8
 const (
 	joining readState = iota
 	reading
-	owedTooMuch // until the producer reads its replies
-	needsMemory // for a large frame
+	owedTooMuch // paused until the producer reads its replies
+	needsMemory // paused until a large frame gets its buffer
 	hungUp
 )
 
 // conn is one connection. The queue's goroutine reads it, and owns the fields
 // below; the ack stage answers through its outbox.
 type conn struct {
-	origin stages.Origin
 	outbox outbox
-	source *Source
+	shard  *shard
 	link   socket.Link
 
-	token int32
-	state readState
-	// partial is the start of an unfinished frame, first read at since.
-	partial []byte
-	since   stages.Instant
-	excused time.Duration // the source's, at since
+	token    int32
+	state    readState
+	nextTurn uint64
+	// partial is the start of an unfinished frame, whose first byte was read at
+	// since. The shard had then been stalled for stalledBefore.
+	partial       []byte
+	since         stages.Instant
+	stalledBefore time.Duration
 	// large is the size of that frame if it is over smallFrame, and granted
 	// says that partial is a buffer from the memory budget.
 	large   int
 	granted bool
 }
 
-func newConn(source *Source, link socket.Link) *conn {
-	c := &conn{source: source, link: link}
+func newConn(shard *shard, link socket.Link) *conn {
+	c := &conn{shard: shard, link: link}
 	c.outbox.conn = c
-	c.origin.Producer = &c.outbox
 	return c
 }
 
-// read takes what the connection has sent, as far as the batch has room.
-func (c *conn) read(batch *stages.Batch, limit int) {
+func (c *conn) join(batch *stages.Batch) {
+	c.token, c.shard.conns[c] = c.shard.Register(c), struct{}{}
+	if c.shard.stopped {
+		c.hangUp(batch)
+		return
+	}
+	c.resume(batch)
+}
+
+// Read implements ingest.Conn.
+func (c *conn) Read(batch *stages.Batch, limit int) {
 	for more := true; more && c.state == reading && batch.Size() < limit; {
 		switch {
-		// A pause has no time limit, so it must not hold memory from the budget.
+		// This pause has no time limit, so it must not begin in a large frame,
+		// whose memory others may be waiting for.
 		case c.large == 0 && c.outbox.pauseIfOwedTooMuch():
 			c.pause(owedTooMuch)
-		case c.large > 0 && !c.granted && !c.source.memory.request(c):
+		case c.large > 0 && !c.granted && !c.shard.memory.request(c):
 			c.pause(needsMemory)
 		case c.large > 0:
 			more = c.readLarge(batch)
@@ -64,7 +74,7 @@ func (c *conn) read(batch *stages.Batch, limit int) {
 
 // readSmall and readLarge report whether more may be waiting.
 func (c *conn) readSmall(batch *stages.Batch, limit int) bool {
-	scratch := c.source.scratch
+	scratch := c.shard.scratch
 	held := copy(scratch, c.partial)
 	room := scratch[held:min(len(scratch), held+limit)]
 	n := c.receive(batch, room)
@@ -80,11 +90,12 @@ func (c *conn) readLarge(batch *stages.Batch) bool {
 	if n == 0 {
 		return false
 	}
-	if c.partial = c.partial[:held+n]; len(c.partial) < c.large {
+	c.partial = c.partial[:held+n]
+	if len(c.partial) < c.large {
 		return false
 	}
 	c.parse(batch, c.partial)
-	c.source.memory.release(c)
+	c.shard.releaseMemory(batch, c)
 	return true
 }
 
@@ -100,18 +111,18 @@ func (c *conn) receive(batch *stages.Batch, room []byte) int {
 	return n
 }
 
-func (c *conn) startClock() { c.since, c.excused = c.source.now, c.source.excused }
+func (c *conn) startClock() { c.since, c.stalledBefore = c.shard.Now, c.shard.Stalled }
 
-// frameAge is how much of its time the unfinished frame has used.
+// frameAge is how long the unfinished frame has taken, less the server's stalls.
 func (c *conn) frameAge() time.Duration {
-	return c.source.now.Sub(c.since) - (c.source.excused - c.excused)
+	return c.shard.Now.Sub(c.since) - (c.shard.Stalled - c.stalledBefore)
 }
 
 // parse adds the whole frames at the start of data, and returns the rest.
 func (c *conn) parse(batch *stages.Batch, data []byte) (rest []byte) {
 	owed := 0
 	for len(data) >= wire.HeaderSize {
-		header, reason := wire.ParseHeader(data, c.source.hub.MaxPayload)
+		header, reason := wire.ParseHeader(data, c.shard.server.MaxPayload)
 		if size := header.FrameSize(); reason == wire.OK && len(data) < size {
 			if size > smallFrame {
 				c.large = size
@@ -123,12 +134,14 @@ func (c *conn) parse(batch *stages.Batch, data []byte) (rest []byte) {
 			frame, reason = wire.ParseRequest(header, data)
 		}
 		if reason != wire.OK {
-			c.source.add(batch, stages.Request{From: &c.origin, Type: wire.Nack, Tier: tierOf(header), Reason: reason}, c.since)
+			c.outbox.malformed = reason
+			c.add(batch, stages.Request{Tag: uint8(wire.Nack), Tier: tierOf(header), Malformed: reason.String()}, c.since)
 			c.hangUp(batch)
 			data = nil
 			break
 		}
-		owed += c.accept(batch, frame)
+		c.accept(batch, frame)
+		owed += frame.MaxReplySize()
 		data = data[header.FrameSize():]
 		c.startClock()
 	}
@@ -136,17 +149,26 @@ func (c *conn) parse(batch *stages.Batch, data []byte) (rest []byte) {
 	return data
 }
 
-// accept returns the most bytes that the frame's reply can take.
-func (c *conn) accept(batch *stages.Batch, frame wire.Request) int {
+// accept tags the request with its frame's type, which decides the reply's.
+func (c *conn) accept(batch *stages.Batch, frame wire.Request) {
+	request := stages.Request{From: &c.outbox, Tag: uint8(frame.Type), Tier: tierOf(frame.Header), Count: frame.Count}
 	switch frame.Type {
 	case wire.Push, wire.PushTracked:
 		batch.Records.Add(frame.Records)
+		// Pipelined single pushes share one request, and get a reply each.
+		if batch.Extend(request) {
+			return
+		}
 	case wire.PushBatch:
 		batch.Records.AddEncoded(frame.Records, frame.Count)
 	}
-	request := stages.Request{From: &c.origin, Type: frame.Type, Tier: tierOf(frame.Header), Count: frame.Count, ReplyBytes: frame.MaxReplySize()}
-	c.source.add(batch, request, c.since)
-	return request.ReplyBytes
+	c.add(batch, request, c.since)
+}
+
+func (c *conn) add(batch *stages.Batch, request stages.Request, received stages.Instant) {
+	request.From, request.Turn = &c.outbox, c.nextTurn
+	c.nextTurn++
+	batch.Add(request, received)
 }
 
 func tierOf(header wire.Header) stages.Tier {
@@ -158,20 +180,18 @@ func tierOf(header wire.Header) stages.Tier {
 
 // keep saves an unfinished frame from the shared scratch buffer.
 func (c *conn) keep(rest []byte) {
-	if len(rest) == 0 && cap(c.partial) > keptBuffer {
+	if len(rest) == 0 && cap(c.partial) > idleBuffer {
 		c.partial = nil
 	}
+	c.partial = c.partial[:0]
 	if len(rest) == 0 {
-		c.partial = c.partial[:0]
 		return
 	}
-	c.source.armSweep()
-	// Straight into a buffer from the budget, if one is free, to save a copy.
+	c.shard.scheduleSweep()
 	if c.large > 0 {
-		c.partial = c.partial[:0]
-		c.source.memory.tryGrant(c)
+		c.shard.memory.tryGrant(c) // if a buffer is free now, that saves a copy
 	}
-	c.partial = append(c.partial[:0], rest...)
+	c.partial = append(c.partial, rest...)
 }
 
 func (c *conn) pause(why readState) {
@@ -182,15 +202,25 @@ func (c *conn) pause(why readState) {
 func (c *conn) resume(batch *stages.Batch) {
 	c.state = reading
 	if err := c.link.Watch(c.token); err != nil {
-		c.source.hub.noteDropped("error", err)
+		c.shard.server.countDropped("error", err)
 		c.hangUp(batch)
 	}
 }
 
-// hangUp ends reading. The connection closes when its last reply has been sent.
+// caughtUp is posted by the outbox once the producer has read its replies.
+func (c *conn) caughtUp(batch *stages.Batch) {
+	if c.state == owedTooMuch {
+		c.startClock() // the server chose to pause, so the frame gets its time anew
+		c.resume(batch)
+	}
+}
+
+// hangUp ends reading. It sends a last request through the stages, so that the
+// connection closes only after every earlier reply.
 func (c *conn) hangUp(batch *stages.Batch) {
 	c.pause(hungUp)
-	c.source.memory.release(c)
-	c.source.unseat(c)
-	c.source.add(batch, stages.Request{From: &c.origin, Type: stages.Hangup}, c.source.now)
+	c.shard.Unregister(c.token)
+	delete(c.shard.conns, c)
+	c.add(batch, stages.Request{Last: true}, c.shard.Now)
+	c.shard.releaseMemory(batch, c)
 }

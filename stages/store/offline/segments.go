@@ -1,12 +1,10 @@
-package inspect
+package offline
 
 import (
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
-	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
@@ -28,15 +26,14 @@ type Segment struct {
 	Waiting map[string]uint64 `json:"waiting"`
 }
 
-// Segments lists a stream's segments, or every stream's for "". Of a sealed
-// segment it reads only the first header.
-func (f *Folder) Segments(stream string) ([]Segment, error) {
-	shards, err := f.shards(stream)
+// Segments lists the streams' segments. Of a sealed one it reads only the first header.
+func (f Folder) Segments(streams []string) ([]Segment, error) {
+	shards, err := f.shards(streams...)
 	listed := []Segment{}
 	for _, s := range shards {
-		for _, segment := range s.segments {
+		for _, segment := range s.Segments {
 			described, err := s.describe(segment)
-			if errors.Is(err, errFreed) {
+			if errors.Is(err, wab.ErrFreed) {
 				continue
 			}
 			if err != nil {
@@ -50,7 +47,7 @@ func (f *Folder) Segments(stream string) ([]Segment, error) {
 
 func (s *shard) describe(segment wab.Segment) (Segment, error) {
 	d := Segment{
-		Stream: s.stream, Shard: s.number, Number: segment.Number, Path: s.path(segment), State: "unsealed",
+		Stream: s.stream, Shard: s.number, Number: segment.Number, Path: s.Path(segment), State: "unsealed",
 		Bytes: segment.Size, Records: wab.Position{}.Remaining(segment), Waiting: map[string]uint64{},
 	}
 	if segment.Sealed {
@@ -63,25 +60,12 @@ func (s *shard) describe(segment wab.Segment) (Segment, error) {
 		return d, nil
 	}
 	d.FirstID, d.LastID = segment.Run.ID(segment.First).String(), segment.Run.ID(segment.Last).String()
-
-	file, err := s.open(segment)
-	if err != nil {
-		return d, err
-	}
-	defer func() { _ = file.Close() }()
-	var start [block.HeaderSize]byte
-	if _, err := file.ReadAt(start[:], 0); err != nil && !errors.Is(err, io.EOF) {
-		return d, err
-	}
-	header, err := block.ParseHeader(start[:], segment.Seed())
-	if block.IsNewer(err) {
-		return d, err
-	}
-	if err == nil {
+	header, err := s.FirstHeader(segment)
+	if header.Count > 0 {
 		d.Time = time.UnixMicro(header.Time).UTC()
 	}
 	if header.Compacted {
 		d.State = "compacted"
 	}
-	return d, nil
+	return d, err
 }

@@ -1,4 +1,4 @@
-package migrate
+package offline
 
 import (
 	"encoding/json"
@@ -18,11 +18,11 @@ const (
 	journalName = "weir-import.json"
 	// stagedName is no name that a server reads or removes.
 	stagedName = "weir-import.staged"
-	// importShard takes all of weir's shards, one after another.
+	// importShard takes all imported records, so they keep their order.
 	importShard = 0
 )
 
-// offsets say how far each of weir's segments has been taken.
+// offsets say how far each source, such as a file of weir's, has been taken.
 type offsets map[string]int64
 
 // journal is a stream's memory of its imports, which outlasts their records.

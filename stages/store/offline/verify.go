@@ -1,13 +1,12 @@
-package inspect
+package offline
 
 import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/platform/disk"
-	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // Verdict is what Verify found.
@@ -27,49 +26,45 @@ type Note struct {
 	Text string `json:"text"`
 }
 
-// Verify unpacks every block and dead letter of a stream, or of every stream
-// for "". A torn tail is not damage: it was never acked as durable.
-func (f *Folder) Verify(stream string, progress Progress) (Verdict, error) {
+// Verify unpacks every block and dead letter of the streams. A torn tail is not
+// damage: it was never acked as durable.
+func (f Folder) Verify(streams []string, progress Progress) (Verdict, error) {
 	v := Verdict{Damage: []Damage{}, Notes: []Note{}}
-	shards, err := f.shards(stream)
+	shards, err := f.shards(streams...)
 	if err != nil {
 		return v, err
 	}
 	for _, s := range shards {
 		v.noteShard(s)
 	}
-	w := walker{
-		onRecords:  func(_ sinksdk.ID, records block.Records) error { v.Records += uint64(records.Len()); return nil },
-		onDamage:   func(d Damage) { v.Damage = append(v.Damage, d) },
-		onProgress: progress,
-	}
-	if err := w.walk(shards, ""); err != nil {
+	count := func(chunk wab.Chunk) error { v.Records += uint64(chunk.Records.Len()); return nil }
+	if err := walk(shards, "", count, func(d Damage) { v.Damage = append(v.Damage, d) }, progress); err != nil {
 		return v, err
 	}
-	if err := f.verifyLetters(stream, &v); err != nil {
+	if err := f.verifyLetters(streams, &v); err != nil {
 		return v, err
 	}
-	return v, f.noteQuarantine(stream, &v)
+	return v, f.noteQuarantine(streams, &v)
 }
 
 func (v *Verdict) noteShard(s *shard) {
-	v.Segments += len(s.segments)
-	for _, segment := range s.segments {
+	v.Segments += len(s.Segments)
+	for _, segment := range s.Segments {
 		if !segment.Sealed {
-			v.Notes = append(v.Notes, Note{s.path(segment), "unsealed, because the server is running or was killed; a torn write at its end is not damage"})
+			v.Notes = append(v.Notes, Note{s.Path(segment), "unsealed, because the server is running or was killed; a torn write at its end is not damage"})
 		}
 	}
 	for _, path := range s.lostCursors {
-		if len(s.segments) > 0 {
+		if len(s.Segments) > 0 {
 			v.Notes = append(v.Notes, Note{path, "missing or damaged, so the sink will start at the oldest record held"})
 		}
 	}
 }
 
-func (f *Folder) verifyLetters(stream string, v *Verdict) error {
-	sinks, err := f.Sinks(stream, "")
+func (f Folder) verifyLetters(streams []string, v *Verdict) error {
+	sinks, err := f.Sinks(streams...)
 	for _, sink := range sinks {
-		for file, err := range deadletter.Files(f.fsys, f.letterDir(sink)) {
+		for file, err := range deadletter.Files(f.FS, f.letterDir(sink)) {
 			if err != nil {
 				return err
 			}
@@ -85,15 +80,10 @@ func (f *Folder) verifyLetters(stream string, v *Verdict) error {
 	return err
 }
 
-func letterDamage(file deadletter.File) Damage {
-	return Damage{Path: file.Path, Cause: fmt.Sprintf("%d bytes of dead letters fail their checksum", file.DamagedBytes)}
-}
-
-func (f *Folder) noteQuarantine(stream string, v *Verdict) error {
-	streams, err := f.selectStreams(stream)
+func (f Folder) noteQuarantine(streams []string, v *Verdict) error {
 	for _, stream := range streams {
 		dir := f.layout(stream).Quarantine()
-		copies, err := disk.ListIfExists(f.fsys, dir)
+		copies, err := disk.ListIfExists(f.FS, dir)
 		if err != nil {
 			return err
 		}
@@ -101,5 +91,5 @@ func (f *Folder) noteQuarantine(stream string, v *Verdict) error {
 			v.Notes = append(v.Notes, Note{filepath.Join(dir, entry.Name), "a copy of damage that the server has already reported"})
 		}
 	}
-	return err
+	return nil
 }

@@ -1,4 +1,4 @@
-package ingest
+package wirein
 
 import (
 	"math/bits"
@@ -12,9 +12,10 @@ const (
 	smallFrame = 64 << 10
 	// mediumFrame covers the usual PushBatch.
 	mediumFrame = 1 << 20
-	// keptBuffer is the most that an idle connection keeps in each direction.
-	keptBuffer = 8 << 10
-	keptFrames = 8
+	// idleBuffer is the most that an idle connection keeps in each direction.
+	idleBuffer = 8 << 10
+	// idleFrames is how many medium buffers are kept for reuse.
+	idleFrames = 8
 )
 
 // frameMemory is the budget for unfinished frames. A frame gets all its memory
@@ -93,13 +94,12 @@ func (m *frameMemory) nextGranted() *conn {
 func (m *frameMemory) release(c *conn) {
 	if c.large > 0 {
 		p, size := m.poolFor(c.large)
-		if !c.granted {
-			p.waiting = slices.DeleteFunc(p.waiting, func(waiting *conn) bool { return waiting == c })
-		} else if p.free += size; p == &m.medium {
-			if len(m.idle) == keptFrames {
-				m.idle = slices.Delete(m.idle, 0, 1)
-			}
-			m.idle = append(m.idle, c.partial[:0])
+		p.waiting = slices.DeleteFunc(p.waiting, func(waiting *conn) bool { return waiting == c })
+		if c.granted {
+			p.free += size
+		}
+		if c.granted && p == &m.medium {
+			m.idle = append(slices.Delete(m.idle, 0, max(0, len(m.idle)+1-idleFrames)), c.partial[:0])
 		}
 	}
 	c.partial, c.large, c.granted = nil, 0, false

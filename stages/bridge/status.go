@@ -1,0 +1,91 @@
+package bridge
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+)
+
+// Snapshot is the state of one sink.
+type Snapshot struct {
+	Name string
+	// Holding says that the last attempt failed.
+	Holding bool
+	// LastError stays after the sink has recovered.
+	LastError   string
+	LastErrorAt time.Time
+	// Backlog includes requeued dead letters.
+	Backlog uint64
+	// Oldest is when the oldest waiting record was received, or zero.
+	Oldest      time.Time
+	Delivered   uint64
+	DeadLetters deadletter.Totals
+}
+
+// Snapshot may be called from any goroutine.
+func (b *Bridge) Snapshot() Snapshot {
+	var s Snapshot
+	b.status.locked(func() { s = b.status.Snapshot })
+	s.Name, s.Backlog = b.Spec.Config.Name, uint64(s.DeadLetters.Requeued)+b.Store.Backlog()
+	reader := b.reader.Status()
+	if s.Oldest.IsZero() || !reader.Oldest.IsZero() && reader.Oldest.Before(s.Oldest) {
+		s.Oldest = reader.Oldest
+	}
+	if s.Backlog == 0 {
+		s.Oldest = time.Time{}
+	}
+	if reader.Error != "" && !s.Holding {
+		s.Holding, s.LastError, s.LastErrorAt = true, reader.Error, reader.ErrorSince
+	}
+	return s
+}
+
+// status is the part of a Snapshot that the loop keeps.
+type status struct {
+	mu sync.Mutex
+	Snapshot
+	heldSince time.Time
+	holdLog   *rate.Sometimes
+}
+
+func (s *status) locked(access func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	access()
+}
+
+// hold calls log for a new hold. For a changed cause it does so once a minute at
+// most, since ports and IDs can make each error's text differ.
+func (s *status) hold(cause string, log func()) {
+	var limiter *rate.Sometimes
+	s.locked(func() {
+		isNews := !s.Holding || cause != s.LastError
+		s.LastError, s.LastErrorAt = cause, time.Now()
+		if !s.Holding {
+			s.Holding, s.heldSince, s.holdLog = true, s.LastErrorAt, &rate.Sometimes{Interval: time.Minute}
+		}
+		if isNews {
+			limiter = s.holdLog
+		}
+	})
+	if limiter != nil {
+		limiter.Do(log)
+	}
+}
+
+func (s *status) resume() (lasted time.Duration, wasHolding bool) {
+	s.locked(func() {
+		lasted, wasHolding = time.Since(s.heldSince), s.Holding
+		s.Holding = false
+	})
+	return lasted, wasHolding
+}
+
+func (s *status) addDelivered(records int) { s.locked(func() { s.Delivered += uint64(records) }) }
+
+func (s *status) setOldest(t time.Time) { s.locked(func() { s.Oldest = t }) }
+
+func (s *status) setDeadLetters(t deadletter.Totals) { s.locked(func() { s.DeadLetters = t }) }

@@ -1,0 +1,45 @@
+package offline
+
+import "github.com/penstock-buffer/penstock/stages/store/deadletter"
+
+// Holdings is what would be lost if a sink or stream were forgotten.
+type Holdings struct {
+	Backlog     uint64
+	DeadLetters int
+}
+
+// IsEmpty reports whether nothing would be lost.
+func (h Holdings) IsEmpty() bool { return h == Holdings{} }
+
+// Holdings returns a sink's. For a whole stream they are its longest backlog, and
+// all its dead letters.
+func (f Folder) Holdings(of Sink) (h Holdings, err error) {
+	shards, err := f.shards(of.Stream)
+	sinks := []Sink{of}
+	if err == nil && of.Name == "" {
+		sinks, err = f.Sinks(of.Stream)
+	}
+	if err != nil {
+		return h, err
+	}
+	if len(sinks) == 0 {
+		return Holdings{Backlog: backlog(shards, "")}, nil
+	}
+	for _, sink := range sinks {
+		h.Backlog = max(h.Backlog, backlog(shards, sink.Name))
+		if err := f.EachLetter(sink, deadletter.Filter{}, func(Damage) {}, func(deadletter.Letter) error { h.DeadLetters++; return nil }); err != nil {
+			return h, err
+		}
+	}
+	return h, nil
+}
+
+// backlog counts every record for a sink that has no cursor.
+func backlog(shards []*shard, sink string) (records uint64) {
+	for _, s := range shards {
+		for _, segment := range s.Segments {
+			records += s.cursors[sink].Remaining(segment)
+		}
+	}
+	return records
+}

@@ -1,0 +1,91 @@
+package offline
+
+import (
+	"errors"
+	"time"
+
+	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
+	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
+)
+
+// Progress is told of bytes read, out of a total that does not change.
+type Progress func(bytes, total int64)
+
+// EachRecord visits a sink's backlog, or all that a stream holds: shard by shard,
+// and in order within each. It goes on past damage.
+func (f Folder) EachRecord(of Sink, visit func(sinksdk.Record) error, onDamage func(Damage), progress Progress) error {
+	shards, err := f.shards(of.Stream)
+	if err == nil && of.Name != "" {
+		err = f.eachRequeued(of, visit, onDamage)
+	}
+	if err != nil {
+		return err
+	}
+	return walk(shards, of.Name, func(chunk wab.Chunk) error {
+		for seq := chunk.After.Seq + 1; chunk.Records.Len() > 0; seq++ {
+			payload, micros := chunk.Records.Next()
+			if err := visit(sinksdk.Record{ID: chunk.After.Run.ID(seq), Time: time.UnixMicro(micros), Payload: payload}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, onDamage, progress)
+}
+
+// eachRequeued visits the dead letters that are back in a sink's backlog.
+func (f Folder) eachRequeued(sink Sink, visit func(sinksdk.Record) error, onDamage func(Damage)) error {
+	sent, err := cursor.Load(f.FS, f.layout(sink.Stream).RequeueCursor(sink.Name))
+	if err != nil {
+		return err
+	}
+	return f.EachLetter(sink, deadletter.Filter{}, onDamage, func(l deadletter.Letter) error {
+		if !l.IsRequeued() || sent.State().HasPassed(l.RequeuedAs) {
+			return nil
+		}
+		l.ID = l.RequeuedAs
+		return visit(l.Record)
+	})
+}
+
+// walk reads what the sink has yet to get, or everything for "".
+func walk(shards []*shard, sink string, onChunk func(wab.Chunk) error, onDamage func(Damage), progress Progress) error {
+	var total int64
+	for _, s := range shards {
+		for _, segment := range s.Segments {
+			total += segment.Size
+		}
+	}
+	report := func(d wab.Damage) {
+		onDamage(Damage{d.Segment, d.Offset, d.Run.ID(d.First).String(), d.Run.ID(d.Last).String(), d.Records(), d.Cause})
+	}
+	for _, s := range shards {
+		position := s.cursors[sink]
+		for _, segment := range s.Segments {
+			if position.Remaining(segment) > 0 {
+				if sink == "" && position.Run != segment.Run {
+					position = s.slowestCursor(segment)
+				}
+				if err := s.Read(segment, position, onChunk, report); err != nil && !errors.Is(err, wab.ErrFreed) {
+					return err
+				}
+				position = wab.Position{Segment: segment.Number, Run: segment.Run, Seq: segment.Last}
+			}
+			progress(segment.Size, total)
+		}
+	}
+	return nil
+}
+
+// slowestCursor returns where to begin the first segment that is left of a run.
+// The records before it were delivered, unless some cursor is still behind them.
+func (s *shard) slowestCursor(segment wab.Segment) wab.Position {
+	slowest := wab.Position{Run: segment.Run, Seq: segment.First - 1}
+	for _, position := range s.cursors {
+		if position.Run == segment.Run {
+			slowest.Seq = min(slowest.Seq, position.Seq)
+		}
+	}
+	return slowest
+}

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/penstock-buffer/penstock/platform/disk"
+	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
+	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+)
+
+// Sink is what a stream keeps for one sink: its cursors, its dead letters and its
+// state folder. One goroutine owns it, though any may ask for the Backlog.
+type Sink struct {
+	// Shards has a cursor for each of the stream's Logs.
+	Shards []*Cursor
+	// Requeue is the cursor among requeued dead letters.
+	Requeue *Cursor
+
+	name   string
+	stream *Stream
+}
+
+// OpenSink loads a sink's cursors, and has the logs keep their records for it. It
+// also makes the sink's folder, so that a later start notices if the sink is left
+// out of the settings. It waits out a failing disk, as OpenStream does.
+func (s *Stream) OpenSink(ctx context.Context, name string) (*Sink, error) {
+	sink := &Sink{name: name, stream: s}
+	if err := s.retry(ctx, sink.loadCursors); err != nil {
+		return nil, err
+	}
+	if err := s.retry(ctx, func() error {
+		return errors.Join(disk.MakeDir(s.fsys, s.Layout.Sink(name)), disk.MakeDir(s.fsys, s.Layout.State(name)))
+	}); err != nil {
+		return nil, err
+	}
+	for _, log := range s.Logs {
+		log.AddSink(name)
+	}
+	return sink, nil
+}
+
+func (k *Sink) loadCursors() error {
+	s := k.stream
+	known, err := s.Layout.Sinks(s.fsys)
+	if err != nil {
+		return err
+	}
+	// After an error, this goes on with the shard that failed.
+	for i := len(k.Shards); i < len(s.Logs); i++ {
+		path := s.Layout.Cursor(k.name, s.shardNumbers[i])
+		file, err := cursor.Load(s.fsys, path)
+		if err != nil {
+			return err
+		}
+		if file.IsLost() && slices.Contains(known, k.name) && s.Logs[i].Segments() > 0 {
+			s.Log.Warn("a cursor is missing or damaged: delivering from the oldest record held, which may repeat some",
+				zap.String("sink", k.name), zap.String("cursor", path))
+		}
+		k.Shards = append(k.Shards, newCursor(k.name, file, s.Logs[i]))
+	}
+	file, err := cursor.Load(s.fsys, s.Layout.RequeueCursor(k.name))
+	if err == nil {
+		k.Requeue = newCursor(k.name, file, nil)
+	}
+	return err
+}
+
+func (k *Sink) cursors() []*Cursor { return append(slices.Clip(k.Shards), k.Requeue) }
+
+// Backlog returns how many records in the logs the sink has yet to pass.
+func (k *Sink) Backlog() (records uint64) {
+	for _, c := range k.Shards {
+		records += c.log.Backlog(c.State().Position)
+	}
+	return records
+}
+
+// HasUnsynced reports whether a power cut could move a cursor back.
+func (k *Sink) HasUnsynced() bool {
+	return k.Requeue.unsynced || slices.ContainsFunc(k.Shards, func(c *Cursor) bool { return c.unsynced })
+}
+
+// SyncCursors makes every cursor durable, as far as it can.
+func (k *Sink) SyncCursors() (err error) {
+	k.RecountState()
+	for _, c := range k.cursors() {
+		err = cmp.Or(c.Sync(), err)
+	}
+	return err
+}
+
+// RecountState counts against the cap what the sink has written to its state folder.
+func (k *Sink) RecountState() { _ = k.stream.fsys.recount(k.stream.Layout.State(k.name)) }
+
+// NoteError releases the reserve if an error from outside the store, such as a
+// file sink's, came of this disk being full.
+func (k *Sink) NoteError(err error) {
+	if !disk.IsFull(err) {
+		return
+	}
+	s := k.stream
+	if free, err := s.fsys.Free(s.Layout.Dir); err == nil && free < s.SegmentSize/2 {
+		s.budget.noteFull()
+	}
+}
+
+// OpenDeadLetters reads the sink's dead letters.
+func (k *Sink) OpenDeadLetters(log *zap.Logger) (*deadletter.Store, error) {
+	s := k.stream
+	return deadletter.Open(deadletter.Options{
+		FS: s.fsys, Dir: s.Layout.DeadLetters(k.name), Random: s.Random, Fits: s.budget.deadLetterFits, Log: log,
+		IsAhead: func(id sinksdk.ID) bool {
+			return slices.ContainsFunc(k.Shards, func(c *Cursor) bool { return c.log.Holds(c.file.State().Position, id) })
+		},
+	})
+}
+
+// Close closes the cursors' files. The logs still keep what the sink has not passed.
+func (k *Sink) Close() {
+	for _, c := range k.cursors() {
+		c.file.Close()
+	}
+}

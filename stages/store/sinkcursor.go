@@ -1,0 +1,82 @@
+package store
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
+)
+
+// Cursor is a sink's place in one log, or among its requeued dead letters. It
+// moves in three steps: Set changes memory, Write survives a kill, and Sync
+// survives a power cut. Only a synced cursor lets the log free segments.
+type Cursor struct {
+	sink string
+	file *cursor.File
+	log  *wab.Log // nil for requeued letters
+
+	unwritten, unsynced bool
+
+	mu    sync.Mutex // others read the state for the backlog
+	state cursor.State
+}
+
+// newCursor counts a loaded state as unsynced, since a killed process may have
+// left it only in the cache. A requeue cursor that was never used needs no file.
+func newCursor(sink string, file *cursor.File, log *wab.Log) *Cursor {
+	state := file.State()
+	return &Cursor{sink: sink, file: file, log: log, state: state, unsynced: log != nil || state != cursor.State{}}
+}
+
+// NewReader returns a reader of all that is past the cursor in its log.
+func (c *Cursor) NewReader() *wab.Reader { return c.log.NewReader(c.State().Position) }
+
+// State returns what was loaded or last set.
+func (c *Cursor) State() cursor.State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state
+}
+
+// Set moves the cursor in memory.
+func (c *Cursor) Set(state cursor.State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if state != c.state {
+		c.state, c.unwritten, c.unsynced = state, true, true
+	}
+}
+
+// IsWritten reports whether the state would survive a kill.
+func (c *Cursor) IsWritten() bool { return !c.unwritten }
+
+// Write saves the state against a kill. It also syncs if that frees a segment.
+func (c *Cursor) Write() error {
+	switch {
+	case !c.unwritten:
+		return nil
+	case c.log != nil && c.log.WouldFree(c.sink, c.state.Position):
+		return c.Sync()
+	}
+	if err := c.file.Write(c.state); err != nil {
+		return fmt.Errorf("saving the cursor: %w", err)
+	}
+	c.unwritten = false
+	return nil
+}
+
+// Sync saves the state against a power cut.
+func (c *Cursor) Sync() error {
+	if !c.unsynced {
+		return nil
+	}
+	if err := c.file.Save(c.state); err != nil {
+		return fmt.Errorf("saving the cursor: %w", err)
+	}
+	c.unwritten, c.unsynced = false, false
+	if c.log != nil {
+		c.log.Release(c.sink, c.state.Position)
+	}
+	return nil
+}

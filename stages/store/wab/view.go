@@ -1,0 +1,165 @@
+package wab
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/penstock-buffer/penstock/codecs/block"
+	"github.com/penstock-buffer/penstock/platform/disk"
+)
+
+// renameTries bounds how often a read starts again because a running server
+// sealed or freed a segment under it.
+const renameTries = 50
+
+// ErrFreed means that a running server has delivered and freed a segment.
+var ErrFreed = errors.New("the segment was freed")
+
+// View is a shard's folder at one moment, for a process that only reads it. A
+// server may be sealing, compacting and freeing segments meanwhile.
+type View struct {
+	// Segments have the names that they had, and end where recovery would end them.
+	Segments []Segment
+
+	fsys   disk.FS
+	dir    string
+	reader segmentReader
+}
+
+// OpenView surveys a shard's folder.
+func OpenView(fsys disk.FS, dir string) (v *View, err error) {
+	v = &View{fsys: fsys, dir: dir}
+	for range renameTries {
+		if err = v.survey(); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return v, err
+}
+
+func (v *View) survey() error {
+	before, err := List(v.fsys, v.dir)
+	if err != nil {
+		return err
+	}
+	findings, err := Survey(v.fsys, v.dir)
+	if err != nil {
+		return err
+	}
+	v.Segments = nil
+	for _, finding := range findings {
+		finding.Segment.Last = finding.Last
+		v.Segments = append(v.Segments, finding.Segment)
+	}
+	// A listing can miss a file that is being renamed, so it is checked by another.
+	after, err := List(v.fsys, v.dir)
+	var newest uint64
+	for _, segment := range slices.Concat(before, v.Segments) {
+		newest = max(newest, segment.Number)
+	}
+	for _, segment := range after {
+		if _, found := findSegment(v.Segments, segment.Number); !found && segment.Number <= newest {
+			return fmt.Errorf("%s keeps changing: %w", v.dir, fs.ErrNotExist)
+		}
+	}
+	return err
+}
+
+// Path returns where a segment was when the view was opened.
+func (v *View) Path(s Segment) string { return filepath.Join(v.dir, s.Name()) }
+
+// current returns a segment under the name that it has now.
+func (v *View) current(s Segment) (Segment, error) {
+	for range 2 { // its one rename can hide it from one listing
+		listed, err := List(v.fsys, v.dir)
+		if now, found := findSegment(listed, s.Number); found || err != nil {
+			return now, err
+		}
+	}
+	return Segment{}, ErrFreed
+}
+
+// open follows a segment that is sealed meanwhile.
+func (v *View) open(s Segment) (disk.File, error) {
+	file, err := v.fsys.Open(v.Path(s), disk.ReadOnly)
+	for try := 0; errors.Is(err, fs.ErrNotExist) && try < renameTries; try++ {
+		if s, err = v.current(s); err == nil {
+			file, err = v.fsys.Open(v.Path(s), disk.ReadOnly)
+		}
+	}
+	return file, err
+}
+
+// FirstHeader returns the header of a segment's first block, or a zero one if
+// that is damaged.
+func (v *View) FirstHeader(s Segment) (block.Header, error) {
+	file, err := v.open(s)
+	if err != nil {
+		return block.Header{}, err
+	}
+	defer func() { _ = file.Close() }()
+	var start [block.HeaderSize]byte
+	if _, err := file.ReadAt(start[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return block.Header{}, err
+	}
+	header, err := block.ParseHeader(start[:], s.Seed())
+	if block.IsNewer(err) {
+		return header, err
+	}
+	return header, nil
+}
+
+// Read visits the records of a segment that are past a position, and what is
+// missing among them. An error from onChunk ends it.
+func (v *View) Read(s Segment, from Position, onChunk func(Chunk) error, onDamage func(Damage)) error {
+	if gap, found := gapBefore(s, from); found {
+		onDamage(gap.damage(v.Path(s)))
+	}
+	file, err := v.open(s)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if s.Size, err = file.Size(); err != nil {
+		return err
+	}
+	v.reader.reset(file, s, s.Size)
+	for from.Remaining(s) > 0 {
+		chunk, err := v.reader.read(s, from.Next(s))
+		if block.IsNewer(err) {
+			return fmt.Errorf("%s: %w", v.Path(s), err)
+		}
+		if err != nil {
+			chunk = lostChunk(s, from.Next(s), s.Last, "the rest of the segment cannot be read for now: "+err.Error())
+			chunk.start = v.reader.goodEnd
+		}
+		from = chunk.next()
+		if chunk.Lost == 0 {
+			err = onChunk(chunk)
+		} else if _, err = v.current(s); err == nil { // else a server has freed the file, and is writing over it
+			onDamage(chunk.damage(v.Path(s)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckVersion returns an error if a newer release wrote one of the folder's
+// segments. A file that cannot be read now is left to its reader, which will
+// hold at it.
+func CheckVersion(fsys disk.FS, dir string) error {
+	v := View{fsys: fsys, dir: dir}
+	segments, _ := List(fsys, dir)
+	for _, segment := range segments {
+		if _, err := v.FirstHeader(segment); block.IsNewer(err) {
+			return fmt.Errorf("%s: %w", v.Path(segment), err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package wiring
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
+
+	"github.com/penstock-buffer/penstock/codecs/wire"
+	"github.com/penstock-buffer/penstock/stages"
+	"github.com/penstock-buffer/penstock/stages/ack"
+	"github.com/penstock-buffer/penstock/stages/compact"
+	"github.com/penstock-buffer/penstock/stages/compress"
+	"github.com/penstock-buffer/penstock/stages/fsync"
+	"github.com/penstock-buffer/penstock/stages/ingest"
+	"github.com/penstock-buffer/penstock/stages/ingest/wirein"
+	"github.com/penstock-buffer/penstock/stages/queue"
+	"github.com/penstock-buffer/penstock/stages/trace"
+	"github.com/penstock-buffer/penstock/stages/write"
+)
+
+// batchBytes is where a batch stops growing, unless a segment is smaller.
+const batchBytes = 1 << 20
+
+// buildStages injects the stages of a stream whose store is open. An fx graph
+// cannot change once it is built, so each stream has one of its own, with a
+// private module for each shard. The graph only builds, and is never started.
+func (s *stream) buildStages() error {
+	options := []fx.Option{
+		fx.NopLogger,
+		fx.Supply(s, s.Hub, fx.Annotate(s.Store.Registry, fx.As(new(prometheus.Registerer)))),
+		fx.Provide(queue.NewMetrics, compress.NewMetrics, write.NewMetrics, fsync.NewMetrics, ack.NewMetrics, compact.NewMetrics),
+		fx.Provide(trace.NewRecorder, newWire, newCompactor),
+		fx.Populate(&s.Wire, &s.Traces, &s.Compress, &s.Write, &s.Fsync, &s.compactor),
+	}
+	for number := range s.Store.Shards {
+		options = append(options, fx.Module("shard "+strconv.Itoa(number),
+			fx.Supply(fx.Private, shardNumber(number), new(compress.DiskCost)),
+			fx.Provide(fx.Private, stages.NewPipes, newQueue, newCompress, newWrite, newFsync, newAck),
+			fx.Invoke(func(built shard) { s.shards = append(s.shards, built) })))
+	}
+	return fx.New(options...).Err()
+}
+
+func newWire(s *stream, hub *ingest.Hub, registry prometheus.Registerer) *wirein.Server {
+	return wirein.New(wirein.Options{
+		Hub: hub, MaxConnections: s.settings.MaxConnections, Registry: registry, Log: s.Store.Log,
+		// What could never fit is refused for good, and not retried for ever.
+		MaxPayload: int(min(wire.MaxPayload, s.plan.MaxDisk/2)),
+	})
+}
+
+func newCompactor(s *stream, writes *write.Metrics, traces *trace.Recorder, metrics *compact.Metrics) *compact.Stage {
+	return compact.New(compact.Options{
+		Logs: s.Store.Logs, Space: s.Store, After: s.settings.CompactAfter, Writes: func() int64 { return writes.Snapshot().Writes },
+		Trace: traces.Compacted, Metrics: metrics, Log: s.Store.Log,
+	})
+}
+
+type shardNumber int
+
+func newQueue(s *stream, n shardNumber, pipes stages.Pipes, metrics *queue.Metrics) *queue.Stage {
+	return queue.New(queue.Options{
+		Source: s.Hub.Sources[n], BatchBytes: int(min(batchBytes, s.Store.SegmentSize/2)),
+		Refusal: s.Hub.Sources[n].Refusal, Out: pipes.ToCompress, Metrics: metrics, Probe: s.Probe,
+	})
+}
+
+func newCompress(s *stream, pipes stages.Pipes, cost *compress.DiskCost, metrics *compress.Metrics) *compress.Stage {
+	return compress.New(compress.Options{Switch: s.parts.Compression, Disk: cost, In: pipes.ToCompress, Out: pipes.ToWrite, Metrics: metrics, Probe: s.Probe})
+}
+
+func newWrite(s *stream, n shardNumber, pipes stages.Pipes, cost *compress.DiskCost, metrics *write.Metrics) *write.Stage {
+	return write.New(write.Options{Log: s.Store.Logs[n].NewWriter(), Pipes: pipes, Observe: cost.ObserveWrite, Metrics: metrics, Probe: s.Probe})
+}
+
+func newFsync(s *stream, pipes stages.Pipes, cost *compress.DiskCost, metrics *fsync.Metrics) *fsync.Stage {
+	return fsync.New(fsync.Options{Pipes: pipes, Observe: cost.ObserveSync, Metrics: metrics, Probe: s.Probe})
+}
+
+func newAck(s *stream, pipes stages.Pipes, owner *queue.Stage, traces *trace.Recorder, metrics *ack.Metrics) *ack.Stage {
+	return ack.New(ack.Options{In: pipes.ToAck, Return: owner.Return, Trace: traces.Acked, Metrics: metrics, Probe: s.Probe})
+}
+
+// shard is one pipeline.
+type shard struct {
+	fx.In
+	Pipes    stages.Pipes
+	Queue    *queue.Stage
+	Compress *compress.Stage
+	Write    *write.Stage
+	Fsync    *fsync.Stage
+	Ack      *ack.Stage
+}
+
+// run starts the stages. Each pipe is closed once all who send on it have ended,
+// by a panic or not, so the end of the queue's source ends them all in order.
+func (p shard) run(g *group) {
+	g.spawn("queue", func() { defer close(p.Pipes.ToCompress); p.Queue.Run(g.ctx) })
+	g.spawn("compress", func() { defer close(p.Pipes.ToWrite); p.Compress.Run() })
+	written := g.spawn("write", func() { defer close(p.Pipes.ToFsync); p.Write.Run(g.ctx) })
+	synced := g.spawn("fsync", p.Fsync.Run)
+	g.spawn("ack", p.Ack.Run)
+	go func() {
+		<-written
+		<-synced
+		close(p.Pipes.ToAck)
+	}()
+}
