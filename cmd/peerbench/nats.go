@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,14 +26,16 @@ func startNATS(ctx context.Context, y *yard) (*system, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	var url natsURL
+	dir := filepath.Join(y.dir, "nats")
+	serve := exec.Command(self, natsArgument, dir)
+	err = y.start(ctx, serve, syscall.SIGTERM, func() (err error) {
+		if url, err = announcedURL(dir, serve); err == nil {
+			_, err = url.takeCount(ctx)
+		}
+		return err
+	})
 	if err != nil {
-		return nil, err
-	}
-	url, port := natsURL("nats://"+listener.Addr().String()), listener.Addr().(*net.TCPAddr).Port
-	_ = listener.Close() // it has found a free port
-	serve := exec.Command(self, natsArgument, filepath.Join(y.dir, "nats"), strconv.Itoa(port))
-	if err := y.start(ctx, serve, syscall.SIGTERM, func() error { _, err := url.takeCount(ctx); return err }); err != nil {
 		return nil, err
 	}
 	// JetStream syncs once for each message, or once for an atomic batch.

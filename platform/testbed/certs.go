@@ -94,27 +94,22 @@ func (ca *CA) leaf(name string, startsIn time.Duration, usages ...x509.ExtKeyUsa
 
 func (ca *CA) issue(template *x509.Certificate) Certificate {
 	ca.t.Helper()
-	must := func(err error) {
-		if err != nil {
-			ca.t.Fatal(err)
-		}
-	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(err)
+	must(ca.t, err)
 	parent, signer := ca.own.TLS.Leaf, ca.own.TLS.PrivateKey
 	if template.IsCA {
 		parent, signer = template, key
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	must(err)
+	must(ca.t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(err)
+	must(ca.t, err)
 
 	dir := ca.t.TempDir()
 	issued := Certificate{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
-	must(os.WriteFile(issued.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	must(os.WriteFile(issued.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	must(ca.t, os.WriteFile(issued.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
+	must(ca.t, os.WriteFile(issued.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
 	issued.TLS, err = tls.LoadX509KeyPair(issued.CertFile, issued.KeyFile)
-	must(err)
+	must(ca.t, err)
 	return issued
 }

@@ -44,9 +44,7 @@ func StartClickHouse(t testing.TB) *ClickHouse {
 	_, port, _ := net.SplitHostPort(addr)
 	const access = "<networks><ip>127.0.0.1</ip></networks><quota>default</quota>"
 	path := filepath.Join(dir, "config.xml")
-	if err := os.WriteFile(path, fmt.Appendf(nil, clickHouseConfig, port, dir, access, ClickHousePassword), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(path, fmt.Appendf(nil, clickHouseConfig, port, dir, access, ClickHousePassword), 0o600))
 	cmd := exec.Command(program, "--config-file", path)
 	cmd.Dir = dir
 	return StartClickHouseCommand(t, cmd, addr)
@@ -57,10 +55,7 @@ func StartClickHouse(t testing.TB) *ClickHouse {
 func StartClickHouseCommand(t testing.TB, cmd *exec.Cmd, addr string) *ClickHouse {
 	t.Helper()
 	c := &ClickHouse{Start(t, cmd), addr}
-	Eventually(t, func() error {
-		if c.Exited() {
-			t.Fatal("ClickHouse exited at start")
-		}
+	c.awaitStart(func() error {
 		_, err := c.Query("SELECT 1")
 		return err
 	})

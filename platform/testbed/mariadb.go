@@ -46,12 +46,7 @@ func StartMariaDB(t testing.TB, flags ...string) *MariaDB {
 	host, port, _ := net.SplitHostPort(m.Addr)
 	listen := []string{"--bind-address=" + host, "--port=" + port, "--socket=" + m.Socket, "--character-set-server=utf8mb4"}
 	process := Start(t, exec.Command(server, slices.Concat(common, listen, flags)...))
-	Eventually(t, func() error {
-		if process.Exited() {
-			t.Fatal("MariaDB exited at start")
-		}
-		return m.command("mysql", "-e", "SELECT 1").Run()
-	})
+	process.awaitStart(func() error { return m.command("mysql", "-e", "SELECT 1").Run() })
 	return m
 }
 

@@ -3,7 +3,6 @@ package testbed
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -19,9 +18,7 @@ import (
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := buildOnce()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return path
 }
 
@@ -56,16 +53,7 @@ func Serve(t testing.TB, dataDir string, flags ...string) *Server {
 	s := &Server{DataDir: dataDir, Socket: filepath.Join(dataDir, "penstock.sock"), MetricsAddr: FreeAddr(t)}
 	args := append([]string{"serve", "--data-dir", dataDir, "--metrics-addr", s.MetricsAddr}, flags...)
 	s.Process = Start(t, exec.Command(Binary(t), args...))
-	Eventually(t, func() error {
-		if s.Exited() {
-			t.Fatal("the server exited at start")
-		}
-		conn, err := net.Dial("unix", s.Socket)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	s.AwaitListening("unix", s.Socket)
 	return s
 }
 
@@ -82,14 +70,10 @@ func (s *Server) Run(stdin string, args ...string) (string, error) {
 func (s *Server) Get(route string) (status int, body string) {
 	s.t.Helper()
 	reply, err := http.Get("http://" + s.MetricsAddr + route)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	must(s.t, err)
 	defer func() { _ = reply.Body.Close() }()
 	text, err := io.ReadAll(reply.Body)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	must(s.t, err)
 	return reply.StatusCode, string(text)
 }
 

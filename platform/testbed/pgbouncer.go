@@ -25,16 +25,6 @@ pool_mode = transaction
 server_round_robin = 1
 server_reset_query_always = 1
 `, serverHost, serverPort, host, port))
-	process := Start(t, home.command(program, settings))
-	Eventually(t, func() error {
-		if process.Exited() {
-			t.Fatal("PgBouncer exited at start")
-		}
-		conn, err := net.Dial("tcp", addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	Start(t, home.command(program, settings)).AwaitListening("tcp", addr)
 	return addr
 }

@@ -55,12 +55,7 @@ func (p *Postgres) Start() {
 	p.process = process
 	// SIGKILL would leave its shared memory behind.
 	p.t.Cleanup(func() { process.Signal(syscall.SIGQUIT); process.Wait() })
-	Eventually(p.t, func() error {
-		if process.Exited() {
-			p.t.Fatal("PostgreSQL exited at start")
-		}
-		return p.Psql("postgres", "-c", "SELECT 1").Run()
-	})
+	process.awaitStart(func() error { return p.Psql("postgres", "-c", "SELECT 1").Run() })
 }
 
 // Stop ends every session and shuts the server down cleanly.
@@ -137,9 +132,7 @@ func (h postgresHome) command(program string, args ...string) *exec.Cmd {
 func (h postgresHome) writeFile(t testing.TB, name string, content []byte) string {
 	t.Helper()
 	path := filepath.Join(h.dir, name)
-	if err := os.WriteFile(path, content, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(path, content, 0o600))
 	h.own(t, path)
 	return path
 }
@@ -149,7 +142,5 @@ func (h postgresHome) own(t testing.TB, path string) {
 	if h.owner == nil {
 		return
 	}
-	if err := os.Chown(path, int(h.owner.Uid), int(h.owner.Gid)); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.Chown(path, int(h.owner.Uid), int(h.owner.Gid)))
 }

@@ -23,9 +23,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{t, cmd, filepath.Join(t.TempDir(), "output"), make(chan struct{})}
 	output, err := os.Create(p.logPath)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer func() { _ = output.Close() }()
 	cmd.Stdout, cmd.Stderr = output, output
 	if cmd.SysProcAttr == nil {
@@ -33,9 +31,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	}
 	cmd.SysProcAttr.Setpgid = true
 	dieWithTest(cmd.SysProcAttr)
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	must(t, cmd.Start())
 	go func() {
 		_ = cmd.Wait() // the exit code is read from ProcessState
 		close(p.exited)
@@ -47,6 +43,17 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		}
 	})
 	return p
+}
+
+// awaitStart returns once ready succeeds, and fails if the process ends first.
+func (p *Process) awaitStart(ready func() error) {
+	p.t.Helper()
+	Eventually(p.t, func() error {
+		if p.Exited() {
+			p.t.Fatalf("%s exited at start", filepath.Base(p.cmd.Path))
+		}
+		return ready()
+	})
 }
 
 // Pid returns the process ID.

@@ -5,7 +5,6 @@
 package testbed
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,24 +39,18 @@ func Missing(t testing.TB, why string) {
 	t.Skip(why)
 }
 
-// FreeAddr returns a loopback address that nothing listens on.
-func FreeAddr(t testing.TB) string {
+func must(t testing.TB, err error) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = listener.Close() }()
-	return listener.Addr().String()
 }
 
 // ShortDir returns a temporary folder whose path leaves room for a socket.
 func ShortDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "ps")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }

@@ -26,9 +26,7 @@ func StartSeaweedFS(t testing.TB) string {
 	t.Helper()
 	program, dir, addr := Need(t, "weed"), ShortDir(t), FreeAddr(t)
 	identities := filepath.Join(dir, "identities.json")
-	if err := os.WriteFile(identities, fmt.Appendf(nil, seaweedFSIdentities, SeaweedFSSecretKey), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(identities, fmt.Appendf(nil, seaweedFSIdentities, SeaweedFSSecretKey), 0o600))
 	_, s3Port, _ := net.SplitHostPort(addr)
 	args := []string{
 		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
@@ -46,16 +44,6 @@ func StartSeaweedFS(t testing.TB) string {
 	cmd := exec.Command(program, args...)
 	// An empty environment keeps the user's own AWS settings out of it.
 	cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir, "TMPDIR=" + dir, "AWS_EC2_METADATA_DISABLED=true"}
-	process := Start(t, cmd)
-	Eventually(t, func() error {
-		if process.Exited() {
-			t.Fatal("SeaweedFS exited at start")
-		}
-		conn, err := net.Dial("tcp", addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	Start(t, cmd).AwaitListening("tcp", addr)
 	return addr
 }

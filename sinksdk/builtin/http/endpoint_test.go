@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/penstock-buffer/penstock/platform/testbed"
 	"github.com/penstock-buffer/penstock/sinksdk"
 	httpsink "github.com/penstock-buffer/penstock/sinksdk/builtin/http"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/expect"
@@ -34,8 +36,10 @@ type endpoint struct {
 
 func startEndpoint(t *testing.T, config *tls.Config) *endpoint {
 	e := &endpoint{bodies: map[string]string{}}
-	e.Server = httptest.NewUnstartedServer(e)
-	e.Config.ErrorLog = log.New(io.Discard, "", 0)
+	// The port is reserved, so that it refuses connections once a test has closed the endpoint.
+	listener, err := net.Listen("tcp", testbed.FreeAddr(t))
+	expect.NoError(t, err)
+	e.Server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: e, ErrorLog: log.New(io.Discard, "", 0)}}
 	if e.TLS = config; config != nil {
 		e.StartTLS()
 	} else {

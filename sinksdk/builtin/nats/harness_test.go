@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -24,7 +25,8 @@ const subject = "logs.app"
 
 func startNode(t testing.TB, options server.Options) *server.Server {
 	t.Helper()
-	options.Host, options.Port, options.NoSigs, options.NoLog = "127.0.0.1", server.RANDOM_PORT, true, true
+	// The port is reserved, since a sink keeps calling a node that was stopped.
+	options.Host, options.Port, options.NoSigs, options.NoLog = "127.0.0.1", portOf(testbed.FreeAddr(t)), true, true
 	options.JetStream, options.StoreDir = options.TrustedKeys == nil, t.TempDir()
 	node, err := server.NewServer(&options)
 	if err != nil {
@@ -38,15 +40,16 @@ func startNode(t testing.TB, options server.Options) *server.Server {
 	return node
 }
 
+func portOf(addr string) int { return int(netip.MustParseAddrPort(addr).Port()) }
+
 func startCluster(t testing.TB) (nodes []*server.Server) {
 	var routes []*url.URL
 	for range 3 {
 		routes = append(routes, &url.URL{Scheme: "nats", Host: testbed.FreeAddr(t)})
 	}
 	for i, route := range routes {
-		address, _ := net.ResolveTCPAddr("tcp", route.Host)
 		nodes = append(nodes, startNode(t, server.Options{
-			ServerName: fmt.Sprint("node", i), Routes: routes, Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: address.Port},
+			ServerName: fmt.Sprint("node", i), Routes: routes, Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: portOf(route.Host)},
 		}))
 	}
 	return nodes
