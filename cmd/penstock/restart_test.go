@@ -3,7 +3,6 @@ package main_test
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,13 +29,7 @@ func TestThousandsOfSegmentsDrainWithFewDescriptors(t *testing.T) {
 	limited := exec.Command("sh", slices.Concat(
 		[]string{"-c", `ulimit -n 64 && exec "$@"`, "sh", testbed.Binary(t), "serve", "--data-dir", s.dir, "--metrics-addr", "off"}, s.settings())...)
 	server, socket := testbed.Start(t, limited), filepath.Join(s.dir, "penstock.sock")
-	testbed.Eventually(t, func() error {
-		conn, err := net.Dial("unix", socket)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	server.AwaitListening("unix", socket)
 	push(t, socket, "acked while all the others wait")
 	s.web.set(accepting)
 	s.web.await(append(records, "acked while all the others wait"))

@@ -1,17 +1,13 @@
 package main_test
 
 import (
-	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -26,6 +22,9 @@ type site struct {
 	dir   string
 	web   *receiver
 	flags []string
+	// httpAddr and out are set by newHTTPSite: where it takes POSTs, and the file
+	// that it delivers to in place of web.
+	httpAddr, out string
 }
 
 // smallSegments hold two or three of the records that series makes.
@@ -34,6 +33,28 @@ var smallSegments = []string{"--segment-size", "4KiB", "--compression", "none", 
 func newSite(t testing.TB, m mood, flags ...string) *site {
 	// The receiver is made first, so that it outlives every server.
 	return &site{t: t, web: newReceiver(t, m), dir: filepath.Join(testbed.ShortDir(t), "data"), flags: flags}
+}
+
+// newHTTPSite has HTTP ingest, and a sink that writes one record a line.
+func newHTTPSite(t testing.TB, flags ...string) *site {
+	s := newSite(t, refusing)
+	s.httpAddr, s.out = testbed.FreeAddr(t), filepath.Join(t.TempDir(), "records")
+	s.flags = append([]string{"--http-addr", s.httpAddr, "--segment-size", "1MiB", "--sink", "file://" + s.out + "#format=lines"}, flags...)
+	return s
+}
+
+// delivered returns the output file once the server has no backlog.
+func (s *site) delivered(server *testbed.Server) []byte {
+	s.t.Helper()
+	server.AwaitDelivery()
+	return read(s.t, s.out)
+}
+
+func (s *site) wantDelivered(server *testbed.Server, want string) {
+	s.t.Helper()
+	if got := string(s.delivered(server)); got != want {
+		s.t.Errorf("delivered %.300q (%d bytes)\nwant %.300q (%d bytes)", got, len(got), want, len(want))
+	}
 }
 
 // clone copies the folder of a stopped server to a new site.
@@ -67,74 +88,6 @@ func (s *site) drain(extra ...string) result {
 // refusedStart starts a server that is expected to exit.
 func (s *site) refusedStart(flags ...string) result {
 	return s.run(append([]string{"serve", "--metrics-addr", "off"}, flags...)...)
-}
-
-func (s *site) command(args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(s.t.Context(), 90*time.Second) // only ends a hang
-	s.t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, testbed.Binary(s.t), args...)
-	cmd.Env = append(os.Environ(), "PENSTOCK_CONFIG="+os.DevNull, "PENSTOCK_DATA_DIR="+s.dir)
-	return cmd
-}
-
-type result struct {
-	t              testing.TB
-	args           []string
-	code           int
-	stdout, stderr string
-}
-
-func (s *site) run(args ...string) result {
-	var stdout, stderr strings.Builder
-	cmd := s.command(args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		s.t.Fatal(err)
-	}
-	return result{s.t, args, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
-}
-
-func (r result) succeeds(printed ...string) result {
-	r.t.Helper()
-	return r.expect(0, r.stdout, printed)
-}
-
-func (r result) fails(said ...string) result {
-	r.t.Helper()
-	return r.expect(1, r.stderr, said)
-}
-
-func (r result) expect(code int, text string, parts []string) result {
-	r.t.Helper()
-	if r.code != code || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
-		r.t.Fatalf("%q exited %d, want %d with %q\nstdout: %.3000s\nstderr: %.3000s", r.args, r.code, code, parts, r.stdout, r.stderr)
-	}
-	return r
-}
-
-func decode[Value any](t testing.TB, text string) (value Value) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
-		t.Fatalf("%v in %.500q", err, text)
-	}
-	return value
-}
-
-// row is a line of the file sink, of cat or of dead-letters export.
-type row struct {
-	ID      string `json:"id"`
-	Time    string `json:"time"`
-	Payload string `json:"payload,omitempty"`
-	Binary  []byte `json:"payload_base64,omitempty"`
-	Reason  string `json:"reason,omitempty"`
-}
-
-func rowsOf(t testing.TB, text string) (rows []row) {
-	t.Helper()
-	for _, line := range linesOf(text) {
-		rows = append(rows, decode[row](t, line))
-	}
-	return rows
 }
 
 // series returns distinct records of about 1 KiB.
@@ -186,6 +139,19 @@ func stop(t testing.TB, server *testbed.Server) {
 	}
 }
 
+// reload sends SIGHUP, and waits for one more such line in the log.
+func reload(t testing.TB, server *testbed.Server, said string) {
+	t.Helper()
+	before := strings.Count(server.Output(), said)
+	server.Signal(syscall.SIGHUP)
+	testbed.Eventually(t, func() error {
+		if strings.Count(server.Output(), said) == before {
+			return fmt.Errorf("the server has not said %s", said)
+		}
+		return nil
+	})
+}
+
 func awaitReadiness(t testing.TB, server *testbed.Server) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
@@ -216,40 +182,4 @@ func (s *site) files(pattern string) (paths []string) {
 		}
 	}
 	return sorted(paths)
-}
-
-// fingerprint describes every regular file below a folder, by relative path.
-func fingerprint(t testing.TB, dir string) map[string]string {
-	t.Helper()
-	files := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		content, readErr := os.ReadFile(filepath.Join(dir, path))
-		if info, err := entry.Info(); err == nil && readErr == nil { // a running server may rename it
-			files[path] = fmt.Sprintf("%x %s", sha256.Sum256(content), info.ModTime())
-		}
-		return nil
-	}))
-	return files
-}
-
-func read(t testing.TB, path string) []byte {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	must(t, err)
-	return content
-}
-
-func write(t testing.TB, path string, content []byte) {
-	t.Helper()
-	must(t, os.WriteFile(path, content, 0o600))
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -28,14 +29,18 @@ type Ledger struct {
 
 // Run kills the server -kills times while it takes and delivers records, then
 // lets it drain. Each start has another batch size, which is added to the
-// options of each sink URL; so these must have a '#'.
+// options of each sink URL; so these must have a '#'. A sink lingers only
+// briefly, unless its URL says otherwise.
 func Run(t *testing.T, sinkURLs ...string) *Ledger {
 	t.Helper()
 	ledger, dir := &Ledger{}, testbed.ShortDir(t)
 	serve := func() *testbed.Server {
 		var flags []string
 		for _, sinkURL := range sinkURLs {
-			flags = append(flags, "--sink", fmt.Sprintf("%s&linger=5ms&batch-records=%d", sinkURL, 100+rand.IntN(900)))
+			if !strings.Contains(sinkURL, "linger=") {
+				sinkURL += "&linger=5ms"
+			}
+			flags = append(flags, "--sink", fmt.Sprintf("%s&batch-records=%d", sinkURL, 100+rand.IntN(900)))
 		}
 		return testbed.Serve(t, dir, append(flags, "--segment-size", "256KiB")...)
 	}
@@ -101,6 +106,11 @@ func (l *Ledger) Load(t *testing.T, server *testbed.Server) (stop func()) {
 }
 
 func (l *Ledger) push(ctx context.Context, producer *client.Client, count int) error {
+	return l.Push(count, func(records ...[]byte) error { return producer.Push(ctx, records...) })
+}
+
+// Push gives that many new records to send, and notes them as acked if it succeeds.
+func (l *Ledger) Push(count int, send func(records ...[]byte) error) error {
 	records := make([][]byte, count)
 	l.mutex.Lock()
 	if l.acked == nil {
@@ -111,13 +121,23 @@ func (l *Ledger) push(ctx context.Context, producer *client.Client, count int) e
 		l.acked[string(records[i])] = false
 	}
 	l.mutex.Unlock()
-	err := producer.Push(ctx, records...)
+	err := send(records...)
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	for _, record := range records {
 		l.acked[string(record)] = err == nil
 	}
 	return err
+}
+
+// Acked counts the acked records.
+func (l *Ledger) Acked() (count int) {
+	for _, wasAcked := range l.acked {
+		if wasAcked {
+			count++
+		}
+	}
+	return count
 }
 
 // ExactlyOnce checks that every acked record is among the stored payloads, and
@@ -139,13 +159,10 @@ func (l *Ledger) AtLeastOnce(t *testing.T, stored [][]byte) (repeats int) {
 		}
 		seen[string(payload)] = true
 	}
-	acked, lost := 0, 0
+	acked, lost := l.Acked(), 0
 	for payload, wasAcked := range l.acked {
-		if wasAcked {
-			acked++
-			if !seen[payload] {
-				lost++
-			}
+		if wasAcked && !seen[payload] {
+			lost++
 		}
 	}
 	repeats = len(stored) - len(seen)

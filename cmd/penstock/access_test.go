@@ -1,4 +1,4 @@
-package producers
+package main_test
 
 import (
 	"crypto/tls"
@@ -26,7 +26,7 @@ func newSecureSite(t *testing.T) secureSite {
 	t.Helper()
 	s := secureSite{ca: testbed.NewCA(t), tlsAddr: testbed.FreeAddr(t), tokenFile: saved(t, t.TempDir(), "token", "first-token\n")}
 	s.own = s.ca.Server()
-	s.site = newSite(t, "--tls-addr", s.tlsAddr, "--tls-cert", s.own.CertFile, "--tls-key", s.own.KeyFile,
+	s.site = newHTTPSite(t, "--tls-addr", s.tlsAddr, "--tls-cert", s.own.CertFile, "--tls-key", s.own.KeyFile,
 		"--tls-client-ca", s.ca.File, "--http-token-file", s.tokenFile)
 	return s
 }
@@ -55,6 +55,7 @@ func (s secureSite) pushFrame(config *tls.Config, record string) bool {
 func TestStrangersAreRefusedAndStoreNothing(t *testing.T) {
 	t.Parallel()
 	s := newSecureSite(t)
+	server := s.serve()
 	badCertificates := map[string]*tls.Config{
 		"expired":       s.ca.ClientConfig(s.ca.Expired()),
 		"not yet valid": s.ca.ClientConfig(s.ca.NotYetValid()),
@@ -88,11 +89,11 @@ func TestStrangersAreRefusedAndStoreNothing(t *testing.T) {
 	if !s.pushFrame(known, "by frame") {
 		t.Error("a good certificate was refused")
 	}
-	s.wantDelivered("by token\nby certificate\nby frame\n")
-	if _, scrape := s.Get("/metrics"); strings.Contains(s.Output()+scrape, "first-toke") {
+	s.wantDelivered(server, "by token\nby certificate\nby frame\n")
+	if _, scrape := server.Get("/metrics"); strings.Contains(server.Output()+scrape, "first-toke") {
 		t.Error("the token shows in the log or the metrics")
 	}
-	if refused := s.Metric("penstock_http_requests_total", `code="401"`); refused != 5 {
+	if refused := server.Metric("penstock_http_requests_total", `code="401"`); refused != 5 {
 		t.Errorf("%v requests are counted as unauthorized", refused)
 	}
 }
@@ -101,10 +102,11 @@ func TestAClientCAAloneRequiresACertificateOverHTTP(t *testing.T) {
 	t.Parallel()
 	ca := testbed.NewCA(t)
 	own := ca.Server()
-	s := newSite(t, "--tls-cert", own.CertFile, "--tls-key", own.KeyFile, "--tls-client-ca", ca.File)
+	s := newHTTPSite(t, "--tls-cert", own.CertFile, "--tls-key", own.KeyFile, "--tls-client-ca", ca.File)
+	server := s.serve()
 	s.post(request{body: "no", tls: ca.ClientConfig(), header: bearer("any")}).want(t, 403, "a client certificate is needed")
 	s.post(request{body: "yes", tls: ca.ClientConfig(ca.Client())}).want(t, 200, "accepted")
-	s.wantDelivered("yes\n")
+	s.wantDelivered(server, "yes\n")
 }
 
 func TestAnEmptyTokenFileStopsTheStart(t *testing.T) {
@@ -119,6 +121,7 @@ func TestAnEmptyTokenFileStopsTheStart(t *testing.T) {
 func TestSIGHUPTakesNewCredentialsAndIgnoresBadOnes(t *testing.T) {
 	t.Parallel()
 	s, next := newSecureSite(t), testbed.NewCA(t)
+	server := s.serve()
 	oldClient, nextClient := s.ca.Client(), next.Client()
 	replace := func(path, by string) {
 		content, err := os.ReadFile(by)
@@ -133,18 +136,18 @@ func TestSIGHUPTakesNewCredentialsAndIgnoresBadOnes(t *testing.T) {
 	}
 
 	install(next.Expired(), "")
-	s.reload("the old values stay in use")
+	reload(t, server, "the old values stay in use")
 	if !s.pushFrame(s.ca.ClientConfig(oldClient), "old frame") {
 		t.Error("a bad certificate put the old one out of use")
 	}
 	s.post(request{body: "old token", tls: s.ca.ClientConfig(), header: bearer("first-token")}).want(t, 200, "accepted")
 
 	install(next.Server(), "\ufeffsecond-token\r\n")
-	s.reload(`"reloaded"`)
+	reload(t, server, `"reloaded"`)
 	if s.pushFrame(next.ClientConfig(oldClient), "dropped CA") || !s.pushFrame(next.ClientConfig(nextClient), "new frame") {
 		t.Error("the new certificates are not in use")
 	}
 	s.post(request{body: "dropped token", tls: next.ClientConfig(), header: bearer("first-token")}).want(t, 401, "wrong")
 	s.post(request{body: "new token", tls: next.ClientConfig(), header: bearer("second-token")}).want(t, 200, "accepted")
-	s.wantDelivered("old frame\nold token\nnew frame\nnew token\n")
+	s.wantDelivered(server, "old frame\nold token\nnew frame\nnew token\n")
 }

@@ -1,4 +1,4 @@
-package producers
+package main_test
 
 import (
 	"fmt"
@@ -18,7 +18,7 @@ const pageAddr = "127.0.0.1:9187"
 
 func page(t *testing.T, name string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "..", "docs", name))
+	text, err := os.ReadFile(filepath.Join("..", "..", "docs", name))
 	must(t, err)
 	return string(text)
 }
@@ -53,7 +53,8 @@ func output(t *testing.T, cmd *exec.Cmd, environ ...string) string {
 
 func TestTheExamplesOfProducingWork(t *testing.T) {
 	t.Parallel()
-	python, s, dir := testbed.Need(t, "python3"), newSite(t), t.TempDir()
+	python, s, dir := testbed.Need(t, "python3"), newHTTPSite(t), t.TempDir()
+	server := s.serve()
 	testbed.Need(t, "curl")
 	text := swap(t, page(t, "producing.md"), pageAddr, s.httpAddr)
 	saved(t, dir, "app.log", "INFO up\r\nERROR down\r\n")
@@ -66,14 +67,14 @@ func TestTheExamplesOfProducingWork(t *testing.T) {
 		}
 		shell := exec.Command("sh", "-ec", script)
 		shell.Dir = dir
-		printed += output(t, shell, "PATH="+dir+":"+os.Getenv("PATH"), "PENSTOCK_CONFIG="+os.DevNull, "PENSTOCK_DATA_DIR="+s.DataDir)
+		printed += output(t, shell, "PATH="+dir+":"+os.Getenv("PATH"), "PENSTOCK_CONFIG="+os.DevNull, "PENSTOCK_DATA_DIR="+s.dir)
 	}
 	printed += output(t, exec.Command(python, "-c", examples(text, "python")[0]))
-	output(t, exec.Command("go", "run", saved(t, dir, "main.go", examples(text, "go")[0]), s.Socket))
+	output(t, exec.Command("go", "run", saved(t, dir, "main.go", examples(text, "go")[0]), server.Socket))
 	if want := "1 record acked\n3 records acked\n1 record acked\n{\"accepted\":2}\n{\"accepted\":1}\n2 records are on disk\n"; printed != want {
 		t.Errorf("printed %q", printed)
 	}
-	s.wantDelivered(`{"order":1}
+	s.wantDelivered(server, `{"order":1}
 INFO up
 ERROR down
 older
@@ -150,17 +151,18 @@ func TestOrdersAndClicksRideOutAnOutage(t *testing.T) {
 func TestMovingFromWeirNamesRealCommandsAndMetrics(t *testing.T) {
 	t.Parallel()
 	s, text := newSecureSite(t), page(t, "moving-from-weir.md")
+	server := s.serve()
 	for _, match := range regexp.MustCompile("`penstock ([a-z][a-z -]*)`").FindAllStringSubmatch(text, -1) {
-		if help, err := s.Run("", append(strings.Fields(match[1]), "--help")...); err != nil || !strings.Contains(help, "penstock "+match[1]) {
+		if help, err := server.Run("", append(strings.Fields(match[1]), "--help")...); err != nil || !strings.Contains(help, "penstock "+match[1]) {
 			t.Errorf("there is no command %q", match[1])
 		}
 	}
 	s.post(request{body: "a", tls: s.ca.ClientConfig(s.ca.Client())}).want(t, 200, "accepted")
 	s.pushFrame(nil, "plain text, which is counted as dropped")
-	s.AwaitDelivery()
+	server.AwaitDelivery()
 	_, section, _ := strings.Cut(text, "## Metrics")
 	testbed.Eventually(t, func() error {
-		_, scrape := s.Get("/metrics")
+		_, scrape := server.Get("/metrics")
 		for _, match := range regexp.MustCompile("`(?:penstock_)?([a-z]+_[a-z_]*[a-z])`").FindAllStringSubmatch(section, -1) {
 			if !strings.HasPrefix(match[1], "weir_") && !strings.Contains(scrape, "# TYPE penstock_"+match[1]+" ") {
 				return fmt.Errorf("there is no metric penstock_%s", match[1])

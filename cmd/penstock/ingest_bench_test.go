@@ -1,4 +1,4 @@
-package producers
+package main_test
 
 import (
 	"bytes"
