@@ -36,11 +36,8 @@ func keepsTheContract(t *testing.T, s server) {
 				NewDestination: func(t *testing.T) sinktest.Destination {
 					p := startProxy(t, s.addr)
 					table := s.at(p.addr).newTable(t, "payload "+c.columnType)
-					return sinktest.Destination{URL: table.sinkURL("on-conflict=" + c.onConflict), Stall: p.stall, Read: func() (rows [][]byte, _ error) {
-						for _, payload := range table.payloads(t) {
-							rows = append(rows, []byte(payload))
-						}
-						return rows, nil
+					return sinktest.Destination{URL: table.sinkURL("on-conflict=" + c.onConflict), Stall: p.stall, Read: func() ([][]byte, error) {
+						return asBytes(table.payloads(t)), nil
 					}}
 				},
 			})

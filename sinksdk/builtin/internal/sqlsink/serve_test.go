@@ -1,116 +1,40 @@
 package sqlsink_test
 
 import (
-	"errors"
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/penstock-buffer/penstock/client"
 	"github.com/penstock-buffer/penstock/platform/testbed"
+	"github.com/penstock-buffer/penstock/platform/testbed/killloop"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/expect"
 )
 
-var (
-	kills   = flag.Int("kills", 5, "how often to kill the server under load")
-	stretch = flag.Int("stretch", 100, "how many malformed records come in a row; 1 alternates them with good ones")
-)
+var stretch = flag.Int("stretch", 100, "how many malformed records come in a row; 1 alternates them with good ones")
 
-func dial(t *testing.T, server *testbed.Server) *client.Client {
-	t.Helper()
-	producer, err := client.Dial(t.Context(), server.Socket, client.Options{MaxWait: time.Millisecond})
-	if err != nil {
-		t.Fatal(err)
+func asBytes(payloads []string) (records [][]byte) {
+	for _, payload := range payloads {
+		records = append(records, []byte(payload))
 	}
-	t.Cleanup(func() { _ = producer.Close() })
-	return producer
+	return records
 }
 
 func push(t *testing.T, server *testbed.Server, payloads []string) {
 	t.Helper()
-	records := make([][]byte, len(payloads))
-	for i, payload := range payloads {
-		records[i] = []byte(payload)
-	}
-	if err := dial(t, server).Push(t.Context(), records...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// load pushes from several goroutines until the server dies, and returns the
-// records that were acked.
-func load(t *testing.T, server *testbed.Server, round int, started *atomic.Bool) func() []string {
-	var producers sync.WaitGroup
-	acked := make([][]string, 3)
-	for p := range acked {
-		producer := dial(t, server)
-		producers.Go(func() {
-			for {
-				records := make([][]byte, 1+rand.IntN(20))
-				for i := range records {
-					records[i] = fmt.Appendf(nil, "%d-%d-%d", round, p, len(acked[p])+i)
-				}
-				if producer.Push(t.Context(), records...) != nil {
-					return
-				}
-				for _, record := range records {
-					acked[p] = append(acked[p], string(record))
-				}
-				started.Store(true)
-			}
-		})
-	}
-	return func() (all []string) {
-		producers.Wait()
-		for _, own := range acked {
-			all = append(all, own...)
-		}
-		return all
-	}
+	producer, err := client.Dial(t.Context(), server.Socket, client.Options{MaxWait: time.Millisecond})
+	expect.NoError(t, err)
+	t.Cleanup(func() { _ = producer.Close() })
+	expect.NoError(t, producer.Push(t.Context(), asBytes(payloads)...))
 }
 
 func serverStoresEachAckedRecordOnceThroughKills(t *testing.T, s server) {
-	dir, tables := testbed.ShortDir(t), []table{s.newTable(t, "payload text"), s.newTable(t, "payload "+s.bytesType)}
-	serve := func(batchRecords int) *testbed.Server {
-		limit := fmt.Sprint("batch-records=", batchRecords)
-		return testbed.Serve(t, dir, "--segment-size", "256KiB",
-			"--sink", tables[0].sinkURL("name=eager", "linger=0s", limit), "--sink", tables[1].sinkURL("name=lingering", limit))
-	}
-	var acked []string
-	for round := range *kills {
-		server, started := serve(50+rand.IntN(2000)), new(atomic.Bool)
-		finish := load(t, server, round, started)
-		testbed.Eventually(t, func() error {
-			if !started.Load() || server.Metric("penstock_sink_commit_records_total", `sink="eager"`, `outcome="committed"`) == 0 {
-				return errors.New("nothing is being delivered")
-			}
-			return nil
-		})
-		time.Sleep(rand.N(100 * time.Millisecond)) // picks the moment, and waits for nothing
-		server.Kill()
-		acked = append(acked, finish()...)
-	}
-	serve(10_000).AwaitDelivery()
-
-	for _, table := range tables {
-		stored := map[string]bool{}
-		for _, payload := range table.payloads(t) {
-			if stored[payload] {
-				t.Fatalf("%s holds %s twice", table.name, payload)
-			}
-			stored[payload] = true
-		}
-		for _, payload := range acked {
-			if !stored[payload] {
-				t.Fatalf("%s lacks %s, which was acked", table.name, payload)
-			}
-		}
-		t.Logf("%d kills, %d records acked, %d rows in %s", *kills, len(acked), len(stored), table.name)
-	}
+	eager, lingering := s.newTable(t, "payload text"), s.newTable(t, "payload "+s.bytesType)
+	ledger := killloop.Run(t, eager.sinkURL("name=eager", "linger=0s"), lingering.sinkURL("name=lingering", "linger=25ms"))
+	ledger.ExactlyOnce(t, asBytes(eager.payloads(t)))
+	ledger.ExactlyOnce(t, asBytes(lingering.payloads(t)))
 }
 
 func serverRestartsWithAnotherBatchSizeAfterALostReply(t *testing.T, s server) {
