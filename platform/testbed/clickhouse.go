@@ -18,6 +18,7 @@ const ClickHousePassword = "p@ss/w0rd"
 
 const clickHouseConfig = `<yandex>
   <logger><level>warning</level><console>1</console></logger>
+  <send_crash_reports><enabled>false</enabled></send_crash_reports>
   <listen_host>127.0.0.1</listen_host>
   <http_port>%s</http_port>
   <path>%s/</path>

@@ -13,20 +13,24 @@ import (
 )
 
 // Need returns the path of a program, looked for on PATH, in the folders that
-// match the globs, and among the tools that `make test` installs. Without it
-// the test is skipped, or fails when CI is set.
+// match the globs, and in the folder that .ci/install-servers fills. Without it
+// the test is skipped, or fails when CI is set. Under -short it is always skipped.
 func Need(t testing.TB, program string, globs ...string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out tests that need " + program)
+	}
 	if path, err := exec.LookPath(program); err == nil {
 		return path
 	}
 	cache, _ := os.UserCacheDir()
-	for _, glob := range append(globs, "/usr/sbin", filepath.Join(cache, "penstock-test", "*", "bin")) {
+	installed := filepath.Join(cache, "penstock-test")
+	for _, glob := range append(globs, "/usr/sbin", installed, filepath.Join(installed, "*", "bin")) {
 		if paths, _ := filepath.Glob(filepath.Join(glob, program)); len(paths) > 0 {
 			return paths[len(paths)-1]
 		}
 	}
-	Missing(t, program+" is not installed")
+	Missing(t, program+" is not installed; .ci/install-servers installs it, or says how to")
 	return ""
 }
 

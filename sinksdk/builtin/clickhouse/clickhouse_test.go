@@ -19,7 +19,7 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk/sinktest"
 )
 
-// anyVersion also runs against the current engine, under the build tag chdb.
+// anyVersion also runs against the current engine, in TestEngine.
 var anyVersion = []func(*testing.T, database){
 	keepsTheContractInRowBinary, keepsTheContractInJSONEachRow, createsItsOwnTable, fillsEachKindOfColumn, quotesIdentifiers,
 	holdsForWhatAnOperatorCanMend, rejectsOnlyTheFaultyRecord, holdsWhenAViewFails, holdsWhenAColumnChangesType,
@@ -28,6 +28,7 @@ var anyVersion = []func(*testing.T, database){
 }
 
 func TestServer(t *testing.T) {
+	t.Parallel()
 	runOn(t, testbed.StartClickHouse(t), false, append(anyVersion,
 		logsInOverTLS, holdsForAMissingColumnInJSON, storesNothingOfACutRequest, obeysAProxy, serverLosesNothingThroughKills)...)
 }

@@ -1,12 +1,12 @@
-//go:build chdb
-
 package clickhouse
 
 import (
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/penstock-buffer/penstock/platform/testbed"
@@ -16,11 +16,14 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk/sinktest"
 )
 
-// TestEngine is run by .ci/clickhouse-engine.
+// TestEngine uses a current engine, from the npm package chdb, since Debian's
+// server is too old to deduplicate by token.
 func TestEngine(t *testing.T) {
+	t.Parallel()
 	addr := testbed.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(addr)
 	front := exec.Command(testbed.Need(t, "node"), "testdata/front.cjs", port, t.TempDir())
+	front.Env = append(os.Environ(), "NODE_PATH="+filepath.Dir(testbed.Need(t, "chdb/node_modules/chdb")))
 	runOn(t, testbed.StartClickHouseCommand(t, front, addr), true, append(anyVersion,
 		namesCodesAsTheServerDoes, rejectsABrokenConstraint, splitsForTooManyPartitions, viewsDeduplicateToo,
 		serverStoresOnceAfterALostReply, serverStoresOnceUnderASizeLimit, serverStoresOnceThroughKills)...)

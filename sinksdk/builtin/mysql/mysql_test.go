@@ -21,7 +21,7 @@ var attempt = expect.Attempter(mysql.Factory())
 
 // database is a part of the server that one test has to itself.
 type database struct {
-	*testbed.MariaDB
+	*testbed.MySQL
 	t    *testing.T
 	name string
 }
@@ -44,16 +44,23 @@ func (d database) url() string { return d.URL(d.name) + "#table=t" }
 // urlAs is url for the user that is named after the database.
 func (d database) urlAs() string { return strings.Replace(d.url(), "root@", d.name+"@", 1) }
 
+func TestOnALaxMariaDB(t *testing.T) {
+	t.Parallel()
+	testOnALaxServer(t, testbed.StartMariaDB, "ANSI_QUOTES,NO_BACKSLASH_ESCAPES,EMPTY_STRING_IS_NULL", "0", "tx_read_only")
+}
+
+func TestOnALaxMySQL(t *testing.T) {
+	t.Parallel()
+	testOnALaxServer(t, testbed.StartMySQL, "ANSI_QUOTES,NO_BACKSLASH_ESCAPES", "1", "transaction_read_only")
+}
+
 // The server's defaults are as lax as they can be. Subtests take turns, since
-// some change global settings.
-func TestOnALaxServer(t *testing.T) {
+// some change global settings. readOnly is the name of the setting that makes
+// transactions read-only.
+func testOnALaxServer(t *testing.T, start func(testing.TB, ...string) *testbed.MySQL, laxMode, maxWarnings, readOnly string) {
 	ca := testbed.NewCA(t)
 	certificate := ca.Server()
-	laxMode, maxWarnings, readOnly := "ANSI_QUOTES,NO_BACKSLASH_ESCAPES,EMPTY_STRING_IS_NULL", "0", "tx_read_only"
-	if testbed.OracleMySQL() {
-		laxMode, maxWarnings, readOnly = "ANSI_QUOTES,NO_BACKSLASH_ESCAPES", "1", "transaction_read_only"
-	}
-	server := testbed.StartMariaDB(t, "--sql-mode="+laxMode, "--max-allowed-packet=1M",
+	server := start(t, "--sql-mode="+laxMode, "--max-allowed-packet=1M",
 		"--max-error-count="+maxWarnings, "--default-time-zone=+09:00", "--completion-type=RELEASE", "--default-storage-engine=MyISAM",
 		"--ssl-ca="+ca.File, "--ssl-cert="+certificate.CertFile, "--ssl-key="+certificate.KeyFile)
 	count := 0

@@ -89,16 +89,24 @@ func TestPgBouncer(t *testing.T) {
 
 func TestMariaDB(t *testing.T) {
 	t.Parallel()
-	db := testbed.StartMariaDB(t)
+	mysqlServer(t, testbed.StartMariaDB(t)).check(t, everywhere)
+}
+
+func TestMySQL(t *testing.T) {
+	t.Parallel()
+	mysqlServer(t, testbed.StartMySQL(t)).check(t, everywhere)
+}
+
+func mysqlServer(t *testing.T, db *testbed.MySQL) server {
 	db.SQL(t, "mysql", "CREATE DATABASE app")
-	server{
+	return server{
 		factory: mysql.Factory(), addr: db.Addr, url: db.URL("app") + "?tls=false", // the proxy reads along
 		sql:     func(t testing.TB, statements string) string { t.Helper(); return db.SQL(t, "app", statements) },
 		counter: "n bigint AUTO_INCREMENT, KEY (n)", bytesType: "longblob", jsonType: "json",
 		hexOfBytes: "hex(payload)", hexOfText: "hex(payload)",
 		commit:      "\x03COMMIT",
 		lockWaiters: "SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'INSERT%penstock_marks%'",
-	}.check(t, everywhere)
+	}
 }
 
 // at returns the same server, reached through another address.
