@@ -21,6 +21,23 @@ func (s *site) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// asRoot returns a command that needs root. For any other user it goes through
+// the program that SUDO names, and without one the test is skipped.
+func asRoot(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out tests that need root")
+	}
+	if os.Geteuid() != 0 {
+		sudo := strings.Fields(os.Getenv("SUDO"))
+		if len(sudo) == 0 {
+			testbed.Missing(t, args[0]+" needs root; `make test SUDO=sudo` allows it")
+		}
+		args = append(sudo, args...)
+	}
+	return exec.Command(args[0], args[1:]...)
+}
+
 type result struct {
 	t              testing.TB
 	args           []string

@@ -157,12 +157,12 @@ func TestDrainSaysWhyASinkHoldsAndWaitsForIt(t *testing.T) {
 
 func TestWritingCommandsRefuseAnotherUsersFolder(t *testing.T) {
 	t.Parallel()
-	if os.Geteuid() != 0 {
-		testbed.Missing(t, "giving a folder away needs root")
-	}
 	s := newSite(t, refusing)
 	s.hold([]string{"waiting"})
-	must(t, os.Chown(filepath.Join(s.dir, "streams"), 4321, 4321))
+	streams := filepath.Join(s.dir, "streams")
+	must(t, os.Chmod(streams, 0o755)) // so that a user other than root can still read it
+	must(t, asRoot(t, "chown", "4321", streams).Run())
+	t.Cleanup(func() { must(t, asRoot(t, "chown", fmt.Sprint(os.Geteuid()), streams).Run()) })
 	s.drain().fails("belongs to user 4321")
 	s.run("dead-letters", "requeue").fails("belongs to user 4321")
 	s.run("verify").succeeds()

@@ -23,20 +23,20 @@ var onExt4 = flag.Bool("ext4", false, "fill an ext4 filesystem on a loop device,
 // moveToSmallDisk gives the site an 8 MiB filesystem of its own.
 func (s *site) moveToSmallDisk() {
 	s.t.Helper()
-	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
-		testbed.Missing(s.t, "mounting a small filesystem needs root on Linux")
+	if runtime.GOOS != "linux" {
+		testbed.Missing(s.t, "mounting a small filesystem needs Linux")
 	}
 	point := filepath.Dir(s.dir)
-	mount := exec.Command("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", point)
+	mount := asRoot(s.t, "mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", point)
 	if *onExt4 {
 		image := filepath.Join(s.t.TempDir(), "image")
-		must(s.t, exec.Command(testbed.Need(s.t, "mkfs.ext4"), "-q", "-m", "0", image, "8M").Run())
-		mount = exec.Command("mount", "-o", "loop", image, point)
+		must(s.t, exec.Command(testbed.Need(s.t, "mkfs.ext4"), "-q", "-m", "0", "-E", "root_owner", image, "8M").Run())
+		mount = asRoot(s.t, "mount", "-o", "loop", image, point)
 	}
 	if output, err := mount.CombinedOutput(); err != nil {
 		testbed.Missing(s.t, fmt.Sprintf("cannot mount a small filesystem: %v: %s", err, output))
 	}
-	s.t.Cleanup(func() { must(s.t, exec.Command("umount", "--lazy", point).Run()) })
+	s.t.Cleanup(func() { must(s.t, asRoot(s.t, "umount", "--lazy", point).Run()) })
 }
 
 // fillDisk takes every free byte but those to spare, and returns the filler's path.
