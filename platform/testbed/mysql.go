@@ -37,16 +37,13 @@ func StartMySQL(t testing.TB, flags ...string) *MySQL {
 func startMySQL(t testing.TB, server, client string, create, flags []string, common ...string) *MySQL {
 	t.Helper()
 	dir := ShortDir(t)
-	m := &MySQL{Socket: filepath.Join(dir, "socket"), client: client}
+	m := &MySQL{Addr: FreeAddr(t), Socket: filepath.Join(dir, "socket"), client: client}
 	// A server deletes the temporary tables that it finds, so each has its own tmpdir.
 	common = append([]string{"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir}, common...)
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
 	}
-	if output, err := exec.Command(create[0], slices.Concat(common, create[1:])...).CombinedOutput(); err != nil {
-		t.Fatalf("creating the data folder: %v\n%s", err, output)
-	}
-	m.Addr = FreeAddr(t)
+	run(t, exec.Command(create[0], slices.Concat(common, create[1:])...), "")
 	host, port, _ := net.SplitHostPort(m.Addr)
 	listen := []string{"--bind-address=" + host, "--port=" + port, "--socket=" + m.Socket, "--character-set-server=utf8mb4"}
 	process := Start(t, exec.Command(server, slices.Concat(common, listen, flags)...))
@@ -61,7 +58,7 @@ func (m *MySQL) URL(database string) string { return "mysql://root@" + m.Addr + 
 // database mysql always exists.
 func (m *MySQL) SQL(t testing.TB, database, statements string) string {
 	t.Helper()
-	return strings.ReplaceAll(runSQL(t, m.command(database), statements), "\t", "|")
+	return strings.ReplaceAll(run(t, m.command(database), statements), "\t", "|")
 }
 
 func (m *MySQL) command(database string, args ...string) *exec.Cmd {

@@ -8,7 +8,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 )
@@ -32,13 +31,9 @@ type Postgres struct {
 func StartPostgres(t testing.TB, settings ...string) *Postgres {
 	t.Helper()
 	initdb := Need(t, "initdb", postgresFolders...)
-	p := &Postgres{t: t, psql: Need(t, "psql", postgresFolders...), home: newPostgresHome(t), settings: settings}
-	create := p.home.command(initdb, "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync", "-A", "trust")
-	if output, err := create.CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, output)
-	}
+	p := &Postgres{Addr: FreeAddr(t), t: t, psql: Need(t, "psql", postgresFolders...), home: newPostgresHome(t), settings: settings}
+	run(t, p.home.command(initdb, "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync", "-A", "trust"), "")
 	p.WriteFile("data/pg_hba.conf", []byte("host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"))
-	p.Addr = FreeAddr(t)
 	p.Start()
 	return p
 }
@@ -80,24 +75,13 @@ func (p *Postgres) Psql(database string, args ...string) *exec.Cmd {
 // columns and no final line ending.
 func (p *Postgres) SQL(t testing.TB, database, statements string) string {
 	t.Helper()
-	return runSQL(t, p.Psql(database), statements)
+	return run(t, p.Psql(database), statements)
 }
 
 // WriteFile writes a file that only the server can read, and returns its path.
 func (p *Postgres) WriteFile(name string, content []byte) string {
 	p.t.Helper()
 	return p.home.writeFile(p.t, name, content)
-}
-
-func runSQL(t testing.TB, client *exec.Cmd, statements string) string {
-	t.Helper()
-	var complaints strings.Builder
-	client.Stdin, client.Stderr = strings.NewReader(statements), &complaints
-	rows, err := client.Output()
-	if err != nil {
-		t.Fatalf("%.300s: %v\n%s", statements, err, &complaints)
-	}
-	return strings.TrimSuffix(string(rows), "\n")
 }
 
 // postgresHome is a folder and the account that owns it. PostgreSQL and
@@ -139,8 +123,7 @@ func (h postgresHome) writeFile(t testing.TB, name string, content []byte) strin
 
 func (h postgresHome) own(t testing.TB, path string) {
 	t.Helper()
-	if h.owner == nil {
-		return
+	if h.owner != nil {
+		must(t, os.Chown(path, int(h.owner.Uid), int(h.owner.Gid)))
 	}
-	must(t, os.Chown(path, int(h.owner.Uid), int(h.owner.Gid)))
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -43,6 +44,18 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		}
 	})
 	return p
+}
+
+// run runs a command to its end, and returns its output without the final line ending.
+func run(t testing.TB, cmd *exec.Cmd, stdin string) string {
+	t.Helper()
+	var complaints strings.Builder
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &complaints
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s, given %.300q: %v\n%s%.2000s", filepath.Base(cmd.Path), stdin, err, &complaints, output)
+	}
+	return strings.TrimSuffix(string(output), "\n")
 }
 
 // awaitStart returns once ready succeeds, and fails if the process ends first.

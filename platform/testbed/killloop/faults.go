@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/penstock-buffer/penstock/client"
 	"github.com/penstock-buffer/penstock/platform/testbed"
 )
 
@@ -66,7 +65,7 @@ func WhileFrozen(t *testing.T, sinkURL string, freeze func() (thaw func()), drop
 	ledger, dir := &Ledger{}, testbed.ShortDir(t)
 	server := testbed.Serve(t, dir, "--sink", sinkURL)
 	ledger.fill(t, server, 200)
-	awaitCommitted(t, server, 200)
+	await(t, "too little was delivered", func() bool { return committed(server) >= 200 })
 	thaw := freeze()
 	ledger.fill(t, server, 200)
 	await(t, "nothing was sent to the frozen destination", dropped)
@@ -95,14 +94,7 @@ func UntilMended(t *testing.T, sinkURL, cause string, mend func()) *Ledger {
 // fill pushes that many records, and returns once all are acked.
 func (l *Ledger) fill(t *testing.T, server *testbed.Server, count int) {
 	t.Helper()
-	producer, err := client.Dial(t.Context(), server.Socket, client.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = producer.Close() }()
-	if err := l.push(t.Context(), producer, count); err != nil {
-		t.Fatal(err)
-	}
+	_ = l.connect(t, server, count).Close()
 }
 
 func await(t *testing.T, complaint string, done func() bool) {

@@ -64,17 +64,11 @@ func drain(t *testing.T, server *testbed.Server) {
 	}
 }
 
-// awaitCommitted returns once the server has delivered that many records since
-// it started.
-func awaitCommitted(t *testing.T, server *testbed.Server, count int) {
-	t.Helper()
-	await(t, "too little was delivered", func() bool { return committed(server) >= count })
-}
-
 // AwaitProgress returns once the server has delivered more records.
 func AwaitProgress(t *testing.T, server *testbed.Server) {
 	t.Helper()
-	awaitCommitted(t, server, committed(server)+1)
+	before := committed(server)
+	await(t, "nothing more was delivered", func() bool { return committed(server) > before })
 }
 
 func committed(server *testbed.Server) int {
@@ -88,13 +82,7 @@ func (l *Ledger) Load(t *testing.T, server *testbed.Server) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var producers sync.WaitGroup
 	for range 2 {
-		producer, err := client.Dial(ctx, server.Socket, client.Options{})
-		if err == nil {
-			err = l.push(ctx, producer, 40)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		producer := l.connect(t, server, 40)
 		producers.Go(func() {
 			defer func() { _ = producer.Close() }()
 			for l.push(ctx, producer, 40) == nil {
@@ -103,6 +91,19 @@ func (l *Ledger) Load(t *testing.T, server *testbed.Server) (stop func()) {
 		})
 	}
 	return func() { cancel(); producers.Wait() }
+}
+
+// connect returns a client that has had that many records acked.
+func (l *Ledger) connect(t *testing.T, server *testbed.Server, count int) *client.Client {
+	t.Helper()
+	producer, err := client.Dial(t.Context(), server.Socket, client.Options{})
+	if err == nil {
+		err = l.push(t.Context(), producer, count)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return producer
 }
 
 func (l *Ledger) push(ctx context.Context, producer *client.Client, count int) error {
