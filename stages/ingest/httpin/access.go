@@ -19,7 +19,8 @@ const maxToken = 4 << 10
 // Token is a bearer token that can be replaced while it is in use.
 type Token struct {
 	path string
-	// digest is compared in place of the token, so that not even its length shows.
+	// digest is compared in place of the token, so that timing does not reveal
+	// even the token's length.
 	digest atomic.Pointer[[sha256.Size]byte]
 }
 
@@ -69,7 +70,7 @@ func readToken(file io.Reader) (string, error) {
 	return words[0], nil
 }
 
-func (t *Token) admits(authorization string) bool {
+func (t *Token) matches(authorization string) bool {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	digest := sha256.Sum256([]byte(strings.TrimSpace(token)))
 	return subtle.ConstantTimeCompare(digest[:], t.digest.Load()[:]) == 1 && strings.EqualFold(scheme, "Bearer")
@@ -87,7 +88,7 @@ func (s *Server) checkAccess(r *http.Request) *refusal {
 		return refuse(http.StatusForbidden, "a client certificate is needed")
 	case authorization == "":
 		return refuse(http.StatusUnauthorized, "a token is needed, as 'Authorization: Bearer TOKEN'")
-	case !s.Token.admits(authorization):
+	case !s.Token.matches(authorization):
 		return refuse(http.StatusUnauthorized, "the bearer token is wrong")
 	}
 	return nil

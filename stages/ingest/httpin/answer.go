@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	answerTime = 10 * time.Second
-	// lingerTime is how long the rest of a refused body is read and dropped.
-	lingerTime = 5 * time.Second
+	writeTimeout = 10 * time.Second
+	// discardTimeout is how long the rest of a refused body is read and dropped.
+	discardTimeout = 5 * time.Second
 )
 
 // refusal is any answer but an ack.
@@ -33,8 +33,9 @@ func refuseTooLarge(limit int) *refusal {
 		fmt.Sprintf("the body is over the limit of %s, once unpacked; send it in parts", humanize.IBytes(uint64(limit))))
 }
 
-// refuseForNow answers a request that has not reached its stream.
-func refuseForNow(waited context.Context) *refusal {
+// refuseUnavailable answers 503 to a request that was not submitted, because the
+// server is stopping or its wait for memory ran out.
+func refuseUnavailable(waited context.Context) *refusal {
 	if errors.Is(waited.Err(), context.Canceled) {
 		return refuse(http.StatusServiceUnavailable, "the server is stopping")
 	}
@@ -64,14 +65,14 @@ func answer(w http.ResponseWriter, to *sender, accepted int, refused *refusal) {
 		_ = to.control.EnableFullDuplex()
 	}
 	// These fail only if the client has gone.
-	_ = to.control.SetWriteDeadline(time.Now().Add(answerTime))
+	_ = to.control.SetWriteDeadline(time.Now().Add(writeTimeout))
 	w.WriteHeader(status)
 	_, _ = w.Write(text)
 	if !to.finished {
 		// Many clients read nothing until they have sent all. Closing on them
 		// would replace the answer by a broken pipe.
 		_ = to.control.Flush()
-		_ = to.control.SetReadDeadline(time.Now().Add(lingerTime))
+		_ = to.control.SetReadDeadline(time.Now().Add(discardTimeout))
 		_, _ = io.Copy(io.Discard, to.body)
 	}
 }

@@ -20,58 +20,63 @@ const (
 	maxWindow = 8 << 20
 	// scratchSize holds the records of a medium body, unless its lines are tiny.
 	scratchSize = mediumBody + mediumBody/4
+
+	// mediumEncoders is how many medium bodies are unpacked at once. Huge ones
+	// are unpacked one at a time.
+	mediumEncoders = 4
+	mediumBudget   = 32 * mediumBody
+	// hugeBudget holds the worst case: a line of one byte takes two in the body,
+	// and five as a record with its length.
+	hugeBudget = 3 * lines.MaxLine
 )
 
-// lane turns bodies up to some size into records. Its cutters bound the memory
-// of unpacking, and its budget that of the records that wait for their ack.
-// There are two, so that small bodies do not queue behind large ones.
-type lane struct {
+// encoderPool turns bodies of up to maxBody bytes into records. The number of
+// its encoders bounds the memory used for unpacking, and its budget bounds the
+// records that wait for their ack. A server has two pools, so that small bodies
+// do not queue behind large ones.
+type encoderPool struct {
 	maxBody int
-	cutters chan *cutter
+	idle    chan *encoder
 	budget  *semaphore.Weighted
 }
 
-func newLightLane() *lane { return newLane(mediumBody, 4, 32<<20) }
-
-// The budget holds the worst case: lines of one byte, each with its length.
-func newHeavyLane() *lane { return newLane(lines.MaxLine, 1, 3*lines.MaxLine) }
-
-func newLane(maxBody, cutters int, budget int64) *lane {
-	l := &lane{maxBody, make(chan *cutter, cutters), semaphore.NewWeighted(budget)}
-	for range cutters {
-		l.cutters <- new(cutter)
+func newEncoderPool(maxBody, encoders int, budget int64) *encoderPool {
+	pool := &encoderPool{maxBody, make(chan *encoder, encoders), semaphore.NewWeighted(budget)}
+	for range encoders {
+		pool.idle <- new(encoder)
 	}
-	return l
+	return pool
 }
 
-// encoded is records as by block.AppendRecord.
+// encoded is a request's records, in the format of block.AppendRecord.
 type encoded struct {
 	bytes []byte
 	count int
-	// size is above len(bytes) if there was no room for them all.
+	// size is what all the records need. It exceeds len(bytes) if some did not fit.
 	size int
-	share
+	reservation
 }
 
-// encode reads a body to its last byte, since a checksum comes last.
+// encode reads a body to its last byte, since a checksum comes last. A medium
+// body that unpacks to a huge one is tried again in the pool for those.
 func (s *Server) encode(b *body, p push) (encoded, *refusal) {
 	if b.size <= mediumBody {
-		records, refused := s.light.encode(s.running, b, p)
-		if refused == nil || refused.status != http.StatusRequestEntityTooLarge || p.stream.MaxBody <= s.light.maxBody {
+		records, refused := s.mediumPool.encode(s.running, b, p)
+		if refused == nil || refused.status != http.StatusRequestEntityTooLarge || p.stream.MaxBody <= s.mediumPool.maxBody {
 			return records, refused
 		}
 	}
-	return s.heavy.encode(s.running, b, p)
+	return s.hugePool.encode(s.running, b, p)
 }
 
-func (l *lane) encode(ctx context.Context, b *body, p push) (encoded, *refusal) {
-	c, refused := l.takeCutter(ctx)
+func (pool *encoderPool) encode(ctx context.Context, b *body, p push) (encoded, *refusal) {
+	e, refused := pool.takeEncoder(ctx)
 	if refused != nil {
 		return encoded{}, refused
 	}
-	defer func() { l.cutters <- c }()
-	limit := min(l.maxBody, p.stream.MaxBody)
-	records, refused := c.cut(c.scratch, b, p, limit)
+	defer func() { pool.idle <- e }()
+	limit := min(pool.maxBody, p.stream.MaxBody)
+	records, refused := e.encode(e.scratch, b, p, limit)
 	if refused != nil {
 		return encoded{}, refused
 	}
@@ -79,51 +84,54 @@ func (l *lane) encode(ctx context.Context, b *body, p push) (encoded, *refusal) 
 		return encoded{}, refuse(http.StatusRequestEntityTooLarge,
 			fmt.Sprintf("the body's %d records would take over half of the stream's max-disk; send them in parts", records.count))
 	}
-	held, refused := takeShare(ctx, l.budget, int64(records.size))
+	held, refused := reserve(ctx, pool.budget, int64(records.size))
 	if refused != nil {
 		return encoded{}, refused
 	}
 	if len(records.bytes) == records.size {
 		records.bytes = bytes.Clone(records.bytes)
-	} else if records, refused = c.cut(make([]byte, 0, records.size), b, p, limit); refused != nil {
+	} else {
+		records, refused = e.encode(make([]byte, 0, records.size), b, p, limit)
+	}
+	if refused != nil {
 		held.release()
 		return encoded{}, refused
 	}
-	records.share = held
+	records.reservation = held
 	return records, nil
 }
 
-func (l *lane) takeCutter(ctx context.Context) (*cutter, *refusal) {
-	ctx, cancel := context.WithTimeout(ctx, queueTime)
+func (pool *encoderPool) takeEncoder(ctx context.Context) (*encoder, *refusal) {
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
 	select {
-	case c := <-l.cutters:
-		if c.scratch == nil {
-			c.scratch = make([]byte, 0, scratchSize)
+	case e := <-pool.idle:
+		if e.scratch == nil {
+			e.scratch = make([]byte, 0, scratchSize)
 		}
-		return c, nil
+		return e, nil
 	case <-ctx.Done():
-		return nil, refuseForNow(ctx)
+		return nil, refuseUnavailable(ctx)
 	}
 }
 
-// cutter is the memory that is reused from one body to the next.
-type cutter struct {
+// encoder is the memory that is reused from one body to the next.
+type encoder struct {
 	lines   lines.Reader
 	scratch []byte
 }
 
-// cut fills the room that it is given, and only measures what does not fit. So
-// a body is known to be sound before memory is set aside for it.
-func (c *cutter) cut(room []byte, b *body, p push, limit int) (records encoded, refused *refusal) {
+// encode writes records into buf, and only measures those that do not fit. A
+// first pass thus validates a body and finds its size before memory is reserved.
+func (e *encoder) encode(buf []byte, b *body, p push, limit int) (records encoded, refused *refusal) {
 	options := lines.Options{Packing: p.packing, MaxBytes: int64(limit), MaxWindow: maxWindow}
 	var err error
 	if p.isLines {
-		c.lines.Reset(b.reader(), options)
-		records, err = cutLines(room, &c.lines)
-		c.lines.Reset(nil, options) // lets go of a window or a long line
+		e.lines.Reset(b.reader(), options)
+		records, err = encodeLines(buf, &e.lines)
+		e.lines.Reset(nil, options) // frees the zstd window and the buffer of a long line
 	} else {
-		records, err = cutWhole(room, lines.NewUnpacker(b.reader(), options))
+		records, err = encodeWhole(buf, lines.NewUnpacker(b.reader(), options))
 	}
 	_, tooLong := errors.AsType[*lines.TooLongError](err)
 	switch {
@@ -135,8 +143,8 @@ func (c *cutter) cut(room []byte, b *body, p push, limit int) (records encoded, 
 	return records, refused
 }
 
-func cutLines(room []byte, reader *lines.Reader) (encoded, error) {
-	records := encoded{bytes: room}
+func encodeLines(buf []byte, reader *lines.Reader) (encoded, error) {
+	records := encoded{bytes: buf}
 	for {
 		line, err := reader.Next()
 		if errors.Is(err, io.EOF) {
@@ -146,7 +154,8 @@ func cutLines(room []byte, reader *lines.Reader) (encoded, error) {
 			return encoded{}, err
 		}
 		records.count++
-		if records.size += block.LengthSize + len(line); records.size <= cap(room) {
+		records.size += block.LengthSize + len(line)
+		if records.size <= cap(buf) {
 			records.bytes = block.AppendRecord(records.bytes, line)
 		}
 	}
@@ -154,12 +163,12 @@ func cutLines(room []byte, reader *lines.Reader) (encoded, error) {
 
 var errEmpty = errors.New("the body is empty, and a record needs at least one byte")
 
-func cutWhole(room []byte, unpacked io.Reader) (encoded, error) {
-	record := room[:block.LengthSize]
+func encodeWhole(buf []byte, unpacked io.Reader) (encoded, error) {
+	record := buf[:block.LengthSize]
 	var err error
-	for len(record) < cap(room) && err == nil {
+	for len(record) < cap(buf) && err == nil {
 		var n int
-		n, err = unpacked.Read(record[len(record):cap(room)])
+		n, err = unpacked.Read(record[len(record):cap(buf)])
 		record = record[:len(record)+n]
 	}
 	// The unpacker repeats its error, so this also reports one from above.

@@ -20,8 +20,8 @@ func (r *rig) wantAllMemoryBack() {
 	r.t.Helper()
 	synctest.Wait()
 	for pool, size := range map[*semaphore.Weighted]int64{
-		r.bodies.medium: 32 * mediumBody, r.bodies.huge: 3 * withPacking(lines.MaxLine), r.bodies.outgrown: 8,
-		r.light.budget: 32 << 20, r.heavy.budget: 3 * lines.MaxLine,
+		r.bodies.medium: 32 * mediumBody, r.bodies.huge: 3 * maxPackedSize(lines.MaxLine), r.bodies.upgrades: 8,
+		r.mediumPool.budget: 32 << 20, r.hugePool.budget: 3 * lines.MaxLine,
 	} {
 		if !pool.TryAcquire(size) {
 			r.t.Errorf("some of the budget of %d was not given back", size)
@@ -39,10 +39,10 @@ func TestSlowBodiesTimeOut(t *testing.T) {
 				_, _ = io.WriteString(trickling.conn, "a\n")
 			}
 		}()
-		if stalled.want(408, "too slowly"); time.Since(start) != stallTime {
+		if stalled.want(408, "too slowly"); time.Since(start) != stallTimeout {
 			t.Errorf("a stall was answered after %s", time.Since(start))
 		}
-		if trickling.want(408, "too slowly"); time.Since(start) != bodyTime {
+		if trickling.want(408, "too slowly"); time.Since(start) != bodyTimeout {
 			t.Errorf("a trickle was answered after %s", time.Since(start))
 		}
 		if got := r.take(); len(got) > 0 {
@@ -149,6 +149,6 @@ func TestAStopAnswersWhatWasRead(t *testing.T) {
 		if got := r.take(); len(got) != 1 || got[0].records()[0] != "read" {
 			t.Errorf("submitted %v", got)
 		}
-		time.Sleep(farewellTime)
+		time.Sleep(closeTimeout)
 	})
 }

@@ -42,7 +42,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	answer(w, from, accepted, refused)
 }
 
-// admit checks access first, so that a stranger learns no stream's name.
+// admit checks access first, so that an unauthorized client learns no stream's name.
 func (s *Server) admit(r *http.Request, p *push) *refusal {
 	if refused := s.checkAccess(r); refused != nil {
 		return refused
@@ -57,7 +57,7 @@ func (s *Server) admit(r *http.Request, p *push) *refusal {
 	if err := s.readQuery(r.URL.RawQuery, p); err != nil {
 		return refuse(http.StatusNotFound, err.Error())
 	}
-	if err := p.readForm(r.Header); err != nil {
+	if err := p.readFormat(r.Header); err != nil {
 		return refuse(http.StatusUnsupportedMediaType, err.Error())
 	}
 	return nil
@@ -93,12 +93,12 @@ func (s *Server) readQuery(raw string, p *push) error {
 }
 
 func unknown(kind, name string, known []string) error {
-	const longest = 80
-	name = name[:min(len(name), longest)]
+	const maxName = 80
+	name = name[:min(len(name), maxName)]
 	return fmt.Errorf("there is no %s '%s'; the nearest is '%s'", kind, name, setting.Nearest(strings.ToLower(name), known))
 }
 
-func (p *push) readForm(header http.Header) error {
+func (p *push) readFormat(header http.Header) error {
 	// A malformed parameter does not hide the type before it.
 	mediaType, _, _ := strings.Cut(strings.ToLower(header.Get("Content-Type")), ";")
 	mediaType = strings.TrimSpace(mediaType)
@@ -113,8 +113,10 @@ func (p *push) readForm(header http.Header) error {
 	case "zstd":
 		p.packing = lines.Zstd
 	case "", "identity":
-		// Lines are read as push reads a file. One record keeps every byte.
-		if p.packing = lines.Plain; p.isLines {
+		// Lines may be compressed without saying so, like a file given to the push
+		// command. A body that is one record is stored byte for byte.
+		p.packing = lines.Plain
+		if p.isLines {
 			p.packing = lines.Detect
 		}
 	default:
@@ -137,7 +139,7 @@ func (s *Server) store(p push, from *sender, declared int64) (int, *refusal) {
 	defer records.release()
 	switch {
 	case s.running.Err() != nil:
-		return 0, refuseForNow(s.running)
+		return 0, refuseUnavailable(s.running)
 	case records.count == 0:
 		return 0, nil
 	}

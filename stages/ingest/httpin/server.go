@@ -20,18 +20,22 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
+	"golang.org/x/time/rate"
 
+	"github.com/penstock-buffer/penstock/codecs/lines"
 	"github.com/penstock-buffer/penstock/stages"
+	"github.com/penstock-buffer/penstock/stages/ingest"
 )
 
 const (
-	// headerTime covers a TLS handshake, and then a request's headers.
-	headerTime = 10 * time.Second
-	idleTime   = 2 * time.Minute
-	maxHeader  = 16 << 10
-	// farewellTime is how long Close waits for answers to be sent.
-	farewellTime = time.Second
+	// headerTimeout covers a TLS handshake, and then a request's headers.
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	maxHeader     = 16 << 10
+	// closeTimeout is how long Close waits for answers to be sent.
+	closeTimeout = time.Second
+	// warningInterval keeps a flood of bad connections out of the log.
+	warningInterval = 10 * time.Second
 )
 
 // Stream is where a request's records go.
@@ -56,29 +60,30 @@ type Options struct {
 	Log               *zap.Logger
 }
 
-// Server answers POST /v1/records.
+// Server is the ingest.Transport for HTTP. It answers POST /v1/records.
 type Server struct {
 	Options
-	http        http.Server
-	connections atomic.Int64
-	requests    *prometheus.CounterVec
-	// quiet logs each message once in ten seconds, since clients can cause them.
-	quiet *zap.Logger
+	http          http.Server
+	connections   atomic.Int64
+	requests      *prometheus.CounterVec
+	limitWarnings rate.Sometimes
 
-	bodies       bodyMemory
-	light, heavy *lane
+	bodies               bodyMemory
+	mediumPool, hugePool *encoderPool
 
 	running context.Context
 	stop    context.CancelFunc
 }
 
+var _ ingest.Transport = (*Server)(nil)
+
 // New returns a server that has no listener yet.
 func New(options Options) *Server {
-	s := &Server{Options: options, bodies: newBodyMemory(), light: newLightLane(), heavy: newHeavyLane()}
+	s := &Server{
+		Options: options, limitWarnings: rate.Sometimes{Interval: warningInterval}, bodies: newBodyMemory(),
+		mediumPool: newEncoderPool(mediumBody, mediumEncoders, mediumBudget), hugePool: newEncoderPool(lines.MaxLine, 1, hugeBudget),
+	}
 	s.running, s.stop = context.WithCancel(context.Background())
-	s.quiet = s.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
-	}))
 	s.requests = promauto.With(s.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "penstock_http_requests_total", Help: "Requests to HTTP ingest, by the status of their reply.",
 	}, []string{"stream", "code"})
@@ -86,17 +91,19 @@ func New(options Options) *Server {
 		s.requests.WithLabelValues(name, "200")
 		s.requests.WithLabelValues(name, "503")
 	}
+	errorLog := &connectionLog{log: s.Log, warnings: rate.Sometimes{Interval: warningInterval}}
 	s.http = http.Server{
-		Handler: http.HandlerFunc(s.handle), ConnState: s.limitConnections, ErrorLog: log.New(connectionLog{s.quiet}, "", 0),
-		ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: maxHeader, DisableGeneralOptionsHandler: true,
+		Handler: http.HandlerFunc(s.handle), ConnState: s.limitConnections, ErrorLog: log.New(errorLog, "", 0),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader, DisableGeneralOptionsHandler: true,
 		Protocols: new(http.Protocols),
 	}
-	// One request at a time on a connection, so their limit bounds both.
+	// HTTP/1 has one request at a time on a connection, so the limit on connections
+	// also limits requests.
 	s.http.Protocols.SetHTTP1(true)
 	return s
 }
 
-// Serve answers requests until the listener is closed.
+// Serve implements ingest.Transport.
 func (s *Server) Serve(listener net.Listener) {
 	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 		s.Log.Error("HTTP ingest failed", zap.Error(err))
@@ -104,36 +111,41 @@ func (s *Server) Serve(listener net.Listener) {
 }
 
 func (s *Server) limitConnections(conn net.Conn, state http.ConnState) {
-	switch {
-	case state == http.StateClosed:
+	switch state {
+	case http.StateClosed:
 		s.connections.Add(-1)
-	case state == http.StateNew && s.connections.Add(1) > int64(s.MaxConnections):
-		_ = conn.Close()
-		s.quiet.Warn("closed an HTTP connection, since the limit of --max-connections is reached")
+	case http.StateNew:
+		open := s.connections.Add(1)
+		if open > int64(s.MaxConnections) {
+			_ = conn.Close()
+			s.limitWarnings.Do(func() { s.Log.Warn("closed an HTTP connection, since the limit of --max-connections is reached") })
+		}
 	}
 }
 
-// Stop refuses every request that has not been submitted. It does not wait.
+// Stop implements ingest.Transport. Requests not yet submitted are refused.
 func (s *Server) Stop() {
 	s.stop()
 	s.http.SetKeepAlivesEnabled(false)
 }
 
-// Close lets the last answers go out, and then cuts off whoever is still
-// sending. It comes after the streams have answered, and may be repeated.
+// Close implements ingest.Transport.
 func (s *Server) Close() {
 	s.Stop()
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTime)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close()
 	}
 }
 
-// connectionLog takes what net/http has to say, mostly of failed handshakes.
-type connectionLog struct{ log *zap.Logger }
+// connectionLog receives net/http's errors, which are mostly failed handshakes.
+type connectionLog struct {
+	log      *zap.Logger
+	warnings rate.Sometimes
+}
 
-func (c connectionLog) Write(line []byte) (int, error) {
-	c.log.Warn("closed an HTTP connection", zap.String("error", strings.TrimSpace(string(line))))
+func (c *connectionLog) Write(line []byte) (int, error) {
+	c.warnings.Do(func() { c.log.Warn("closed an HTTP connection", zap.String("error", strings.TrimSpace(string(line)))) })
 	return len(line), nil
 }
