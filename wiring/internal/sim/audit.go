@@ -22,17 +22,17 @@ func (w *world) audit(drained bool) {
 	for _, d := range w.sinks {
 		waiting, waitingErr := waitingFor(fsys, d.name, held)
 		letters, lettersErr := w.deadLetters(fsys, d)
-		if err = errors.Join(err, waitingErr, lettersErr); err != nil {
-			w.violatef(startsUnaided, "the folder cannot be read: %v", err)
+		if err := errors.Join(err, waitingErr, lettersErr); err != nil {
+			w.violatef(recoversUnattended, "the folder cannot be read: %v", err)
 			return
 		}
 		if drained {
 			waiting = nil
 		}
 		for _, r := range w.records[d.since:] {
-			fate := d.fateOf(r)
-			if r.acked && fate.stored == 0 && !fate.dropped && !letters[r] && !anyHolds(waiting, r.id) {
-				w.judgeLoss(d, r)
+			outcome := d.outcomeOf(r)
+			if r.acked && outcome.stored == 0 && !outcome.dropped && !letters[r] && !anyHolds(waiting, r.id) {
+				w.checkLoss(d, r)
 			}
 		}
 		w.checkOrder(d)
@@ -43,27 +43,27 @@ func anyHolds(ranges []idRange, id sinksdk.ID) bool {
 	return slices.ContainsFunc(ranges, func(r idRange) bool { return r.holds(id) })
 }
 
-// judgeLoss does not take a report of damage for an excuse by itself: something
-// must really have happened to the record.
-func (w *world) judgeLoss(d *destination, r *record) {
+// checkLoss decides whether an acked record may be missing. A server could hide
+// a loss by reporting damage, so the history must also show harm to the record.
+func (w *world) checkLoss(d *destination, r *record) {
 	b, buffered := r.block, r.tier == wire.Buffered
 	switch {
-	case b.torn || buffered && b.lapsed:
+	case b.torn || buffered && b.mayLoseBuffered:
 	case !anyHolds(w.reported, r.id):
 		w.violatef(nothingVanishes, "%s is not delivered to %s, waiting, dead-lettered or reported", r, d.name)
-	case !b.struck && (!buffered || !b.isInDoubt()):
+	case !b.damaged && (!buffered || !b.isInDoubt()):
 		w.violatef(nothingVanishes, "%s is lost to %s as damage, though the disk did it no harm", r, d.name)
 	}
 }
 
 func (w *world) checkOrder(d *destination) {
-	for _, line := range w.lines {
+	for _, sent := range w.sent {
 		var last *record
-		for _, r := range line {
-			if !r.acked || d.fateOf(r).row == 0 {
+		for _, r := range sent {
+			if !r.acked || d.outcomeOf(r).row == 0 {
 				continue
 			}
-			if last != nil && d.fateOf(last).row > d.fateOf(r).row {
+			if last != nil && d.outcomeOf(last).row > d.outcomeOf(r).row {
 				w.violatef(inOrder, "%s got %s before %s", d.name, r, last)
 			}
 			last = r
@@ -82,8 +82,8 @@ func surveyShards(fsys disk.FS) (map[int][]wab.Finding, error) {
 	return held, err
 }
 
-// waitingFor trusts the segments' names for their content. The drain that ends
-// each simulation puts that to the test.
+// waitingFor returns the IDs that a sink has yet to get, going by the segments'
+// names. If a name is wrong, the drain that ends each simulation shows it.
 func waitingFor(fsys disk.FS, sink string, held map[int][]wab.Finding) (waiting []idRange, err error) {
 	for shard, findings := range held {
 		saved, err := cursor.Load(fsys, layout.Cursor(sink, shard))
@@ -104,7 +104,7 @@ func (w *world) deadLetters(fsys disk.FS, d *destination) (map[*record]bool, err
 	dead := map[*record]bool{}
 	for _, letter := range letters {
 		r := w.recognize(letter.Payload)
-		if r == nil || letter.Reason == "" || !d.fateOf(r).rejected {
+		if r == nil || letter.Reason == "" || !d.outcomeOf(r).rejected {
 			w.violatef(nothingVanishes, "the dead letter %s has no reason, or %s never rejected those bytes", letter.ID, d.name)
 		}
 		dead[r] = true

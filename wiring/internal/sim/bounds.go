@@ -11,20 +11,20 @@ const (
 
 func (l *life) checkOpenFiles() {
 	shards, _ := layout.Shards(l.disk.Inspect())
-	if _, most := l.process.OpenFiles(); most > filesPerServer+len(shards)*(filesPerShard+2*len(l.sinks))+filesPerSink*len(l.sinks) {
-		l.failf(bounded, "%d files were open at once", most)
+	if _, peak := l.process.OpenFiles(); peak > filesPerServer+len(shards)*(filesPerShard+2*len(l.sinks))+filesPerSink*len(l.sinks) {
+		l.failf(bounded, "%d files were open at once", peak)
 	}
 }
 
 // checkFolderSize comes just before a crash, since a power cut brings back files
 // that the server had removed.
 func (l *life) checkFolderSize() {
-	// Shards check the cap side by side, a log that holds nothing takes a block
-	// whatever the cap says, and dead letters are rewritten beside themselves.
-	const largestBlock = 32 << 10
+	// The folder may exceed the cap a little: shards check it concurrently, an empty
+	// log always accepts one block, and a dead-letter file is copied to rewrite it.
+	const maxBlock = 32 << 10
 	shards, _ := layout.Shards(l.disk.Inspect())
-	slack := int64(len(shards))*(l.settings.SegmentSize+largestBlock) + l.settings.SegmentSize + l.settings.MaxDisk/10
-	if held := l.folderBytes(); held > max(l.settings.MaxDisk, l.bytesAtBirth)+slack {
+	slack := int64(len(shards))*(l.settings.SegmentSize+maxBlock) + l.settings.SegmentSize + l.settings.MaxDisk/10
+	if held := l.folderBytes(); held > max(l.settings.MaxDisk, l.bytesAtBoot)+slack {
 		l.failf(bounded, "the folder holds %d bytes under a cap of %d", held, l.settings.MaxDisk)
 	}
 }

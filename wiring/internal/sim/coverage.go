@@ -8,37 +8,37 @@ import (
 	"github.com/penstock-buffer/penstock/stages"
 )
 
-// sight is something that a run of many seeds must have come across.
-type sight string
+// event is something that must happen at least once in a run of many seeds.
+type event string
 
 const (
-	sawCrashInRecovery  sight = "crash in recovery"
-	sawCleanStop        sight = "clean stop"
-	sawRefusal          sight = "refused push"
-	sawCap              sight = "cap reached"
-	sawFullDisk         sight = "full disk"
-	sawOutage           sight = "operation in an outage"
-	sawSpareTaken       sight = "spare taken"
-	sawCompaction       sight = "compaction"
-	sawFlippedBit       sight = "flipped bit"
-	sawBadPage          sight = "bad page"
-	sawDamageReport     sight = "report of damage"
-	sawRequeue          sight = "requeue"
-	sawRequeuedDelivery sight = "delivery of a requeued record"
-	sawDrop             sight = "drop"
-	sawSinkRetired      sight = "sink taken out of the settings"
+	sawCrashInRecovery  event = "crash in recovery"
+	sawCleanStop        event = "clean stop"
+	sawRefusal          event = "refused push"
+	sawCap              event = "cap reached"
+	sawFullDisk         event = "full disk"
+	sawOutage           event = "operation in an outage"
+	sawSpareTaken       event = "spare taken"
+	sawCompaction       event = "compaction"
+	sawFlippedBit       event = "flipped bit"
+	sawBadPage          event = "bad page"
+	sawDamageReport     event = "report of damage"
+	sawRequeue          event = "requeue"
+	sawRequeuedDelivery event = "delivery of a requeued record"
+	sawDrop             event = "drop"
+	sawSinkRetired      event = "sink taken out of the settings"
 )
 
-func panicIn(stage stages.Stage) sight { return sight("panic in " + stage.String()) }
+func panicIn(stage stages.Stage) event { return event("panic in " + stage.String()) }
 
-// tally counts what simulations went through.
-type tally struct {
+// coverage counts what simulations went through.
+type coverage struct {
 	kills, powerCuts, acked int
 	faults                  [simdisk.Kinds][simdisk.Calls]int
-	seen                    map[sight]int
+	seen                    map[event]int
 }
 
-func (t *tally) add(other *tally) {
+func (t *coverage) add(other *coverage) {
 	t.kills, t.powerCuts, t.acked = t.kills+other.kills, t.powerCuts+other.powerCuts, t.acked+other.acked
 	for kind := range t.faults {
 		for call := range t.faults[kind] {
@@ -50,9 +50,9 @@ func (t *tally) add(other *tally) {
 	}
 }
 
-func (t *tally) String() string {
+func (t *coverage) String() string {
 	faults := 0
-	for _, a := range aims {
+	for _, a := range faultTargets {
 		if a.kind != simdisk.Kill && a.kind != simdisk.PowerCut {
 			faults += t.faults[a.kind][a.call]
 		}
@@ -62,13 +62,13 @@ func (t *tally) String() string {
 }
 
 // missed lists what never happened.
-func (t *tally) missed() (missed []string) {
-	for _, a := range aims {
+func (t *coverage) missed() (missed []string) {
+	for _, a := range faultTargets {
 		if t.faults[a.kind][a.call] == 0 {
 			missed = append(missed, fmt.Sprintf("%s in %s", a.kind, a.call))
 		}
 	}
-	wanted := []sight{
+	wanted := []event{
 		sawCrashInRecovery, sawCleanStop, sawRefusal, sawCap, sawFullDisk, sawOutage, sawSpareTaken, sawCompaction, sawFlippedBit,
 		sawBadPage, sawDamageReport, sawRequeue, sawRequeuedDelivery, sawDrop, sawSinkRetired, sinkRejects,
 	}
@@ -77,7 +77,7 @@ func (t *tally) missed() (missed []string) {
 		wanted = append(wanted, panicIn(stage))
 	}
 	for codec := range compression.Codec(compression.Codecs) {
-		wanted = append(wanted, sight("codec "+codec.String()))
+		wanted = append(wanted, event("codec "+codec.String()))
 	}
 	for _, what := range wanted {
 		if t.seen[what] == 0 {

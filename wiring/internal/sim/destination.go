@@ -7,7 +7,7 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
-// dedup is how a destination tells what it has already.
+// dedup is how a destination recognizes records that it has already stored.
 type dedup string
 
 // Each is the scheme of a kind of sink.
@@ -17,23 +17,23 @@ const (
 	byStableKey dedup = "stable"
 )
 
-// destination is the far side of a sink. The world's mutex guards it.
+// destination is the system that a sink writes to. The world's mutex guards it.
 type destination struct {
 	name  string
 	dedup dedup
-	// since is the serial number of the first record that it is owed.
+	// since is the serial number of the first record that it must get.
 	since  int
 	limits sinksdk.Limits
 
-	fates    map[*record]*fate
+	outcomes map[*record]*outcome
 	marks    map[sinksdk.Run]uint64
 	keys     map[string]bool
 	requeued map[sinksdk.ID]*record
 	rows     int
 }
 
-// fate is what became of a record at one destination.
-type fate struct {
+// outcome is what became of a record at one destination.
+type outcome struct {
 	stored int
 	// row is its place in the order of arrival, or 0 if it came by a requeue.
 	row               int
@@ -43,8 +43,8 @@ type fate struct {
 func (w *world) addSink(kind dedup) {
 	d := &destination{
 		name: fmt.Sprintf("%s%d", kind, w.lives*10+len(w.sinks)), dedup: kind, since: len(w.records),
-		limits: sinksdk.Limits{Records: 100, Bytes: 1 << 20, Linger: time.Millisecond},
-		fates:  map[*record]*fate{}, marks: map[sinksdk.Run]uint64{}, keys: map[string]bool{}, requeued: map[sinksdk.ID]*record{},
+		limits:   sinksdk.Limits{Records: 100, Bytes: 1 << 20, Linger: time.Millisecond},
+		outcomes: map[*record]*outcome{}, marks: map[sinksdk.Run]uint64{}, keys: map[string]bool{}, requeued: map[sinksdk.ID]*record{},
 	}
 	w.sinks, w.prepared = append(w.sinks, d), false
 }
@@ -54,11 +54,11 @@ func (d *destination) url() string {
 		d.dedup, d.name, d.limits.Records, d.limits.Bytes, d.limits.Linger, sinkTimeout)
 }
 
-func (d *destination) fateOf(r *record) *fate {
-	if d.fates[r] == nil {
-		d.fates[r] = new(fate)
+func (d *destination) outcomeOf(r *record) *outcome {
+	if d.outcomes[r] == nil {
+		d.outcomes[r] = new(outcome)
 	}
-	return d.fates[r]
+	return d.outcomes[r]
 }
 
 // known returns how many of a batch's leading records it would skip.
@@ -87,7 +87,7 @@ func (w *world) identify(d *destination, batch sinksdk.Batch) (records []*record
 		case got.ID == r.id:
 			records = append(records, r)
 			continue
-		case !d.fateOf(r).rejected || w.history.runs[first.Run()] != nil || d.requeued[got.ID] != nil && d.requeued[got.ID] != r:
+		case !d.outcomeOf(r).rejected || w.history.runs[first.Run()] != nil || d.requeued[got.ID] != nil && d.requeued[got.ID] != r:
 			w.violatef(sinkContract, "%s got %s as %s", d.name, r, got.ID)
 		default:
 			d.requeued[got.ID], records = r, append(records, r)
@@ -102,15 +102,17 @@ func (w *world) identify(d *destination, batch sinksdk.Batch) (records []*record
 func (w *world) store(d *destination, batch sinksdk.Batch, records []*record) {
 	for i := d.known(batch); i < len(records); i++ {
 		r, id := records[i], batch.Records[i].ID
-		fate := d.fateOf(r)
+		outcome := d.outcomeOf(r)
 		// Damage inside a range changes the keys of what is left of it.
-		if fate.stored++; fate.stored > 1 && (d.dedup == byMark || d.dedup == byStableKey && !r.block.segment.run.struck) {
+		outcome.stored++
+		if outcome.stored > 1 && (d.dedup == byMark || d.dedup == byStableKey && !r.block.segment.run.damaged) {
 			w.violatef(noDuplicates, "%s stored %s again, in the batch %s", d.name, r, batch.Key())
 		}
-		if d.rows++; id != r.id {
-			w.tally.seen[sawRequeuedDelivery]++
-		} else if fate.stored == 1 {
-			fate.row = d.rows
+		d.rows++
+		if id != r.id {
+			w.coverage.seen[sawRequeuedDelivery]++
+		} else if outcome.stored == 1 {
+			outcome.row = d.rows
 		}
 		d.marks[id.Run()] = id.Seq()
 	}

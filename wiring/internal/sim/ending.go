@@ -34,10 +34,10 @@ func (l *life) end(how ending) {
 		l.cutByTimer = true
 	}
 	l.process.Kill()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	_ = l.app.Stop(ctx) // only to be rid of its goroutines
-	l.crowd.Wait()
+	l.clients.Wait()
 	l.account(stopped)
 	l.checkOpenFiles()
 	l.audit(false)
@@ -46,7 +46,7 @@ func (l *life) end(how ending) {
 // stop reports whether the process lived to the end of its stop.
 func (l *life) stop() bool {
 	l.disk.Notef("stopping")
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	err := l.app.Stop(ctx)
 	open, _ := l.process.OpenFiles()
@@ -54,9 +54,9 @@ func (l *life) stop() bool {
 	case l.process.IsDead():
 		return false
 	case ctx.Err() != nil:
-		l.failf(startsUnaided, "the stop hangs: %v", err)
+		l.failf(recoversUnattended, "the stop hangs: %v", err)
 	case l.panicked.Load() != (err != nil):
-		l.failf(startsUnaided, "the stop gave %v", err)
+		l.failf(recoversUnattended, "the stop gave %v", err)
 	case err == nil && open > 0:
 		l.failf(bounded, "a clean stop left %d files open", open)
 	}
@@ -66,19 +66,19 @@ func (l *life) stop() bool {
 func (l *life) checkSyncsAreNotOverdue() {
 	for _, s := range l.history.unrecovered {
 		for _, b := range s.blocks {
-			l.checkSyncIsPrompt(b)
+			l.checkSyncDelay(b)
 		}
 	}
 }
 
-// account tells the history and the tally how the life went.
+// account records the life's faults and its end in the history and the coverage.
 func (l *life) account(stopped bool) {
 	events := l.disk.Events()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	cut := l.cutByTimer
 	for _, e := range events[l.counted:] {
-		l.tally.faults[e.Fault.Kind][e.Op.Call]++
+		l.coverage.faults[e.Fault.Kind][e.Op.Call]++
 		cut = cut || e.Fault.Kind == simdisk.PowerCut
 	}
 	l.counted = len(events)
@@ -86,16 +86,17 @@ func (l *life) account(stopped bool) {
 	switch {
 	case cut:
 		l.history.powerWasCut()
-		l.tally.powerCuts++
+		l.coverage.powerCuts++
 	case stopped && !l.panicked.Load():
-		l.tally.seen[sawCleanStop]++
-	case !stopped && !l.gaveUp:
-		l.tally.kills++
+		l.coverage.seen[sawCleanStop]++
+	case !stopped && !l.startFailed:
+		l.coverage.kills++
 	}
-	if !l.started.Load() && !l.gaveUp {
-		l.tally.seen[sawCrashInRecovery]++
+	if !l.started.Load() && !l.startFailed {
+		l.coverage.seen[sawCrashInRecovery]++
 	}
 }
 
-// linger lets sinks that ignore their time-out return, before the bubble ends.
-func linger() { time.Sleep(patience) }
+// awaitStuckSinks waits for sinks that ignore their time-out, since synctest panics if a
+// goroutine outlives the test.
+func awaitStuckSinks() { time.Sleep(waitLimit) }

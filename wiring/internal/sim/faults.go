@@ -7,9 +7,9 @@ import (
 	"github.com/penstock-buffer/penstock/platform/disk/simdisk"
 )
 
-// aim is a fault for the nth operation of a kind, so that rare operations get
-// their share.
-type aim struct {
+// targetedFault is a fault for the nth operation of a kind, since faults drawn at random
+// would seldom hit the rare operations.
+type targetedFault struct {
 	call simdisk.Call
 	kind simdisk.Kind
 	nth  int
@@ -19,7 +19,7 @@ type aim struct {
 	serving bool
 }
 
-func (a aim) matches(op simdisk.Op, started bool) bool {
+func (a targetedFault) matches(op simdisk.Op, started bool) bool {
 	return (a.call == op.Call || a.call == simdisk.AnyCall) && (started || !a.serving) && strings.Contains(op.Path, a.path)
 }
 
@@ -33,28 +33,33 @@ const slowSync = 150 * time.Millisecond
 
 // inject is the disk's injector for this life.
 func (l *life) inject(op simdisk.Op) simdisk.Fault {
-	p, calm, started := &l.plan, l.calm.Load(), l.started.Load()
+	p, faultsOff, started := &l.plan, l.faultsOff.Load(), l.started.Load()
 	var odds simdisk.Odds
-	if !calm && (started || p.stormyStart) {
+	if !faultsOff && (started || p.faultsAtStart) {
 		odds = p.odds
 	}
 	fault := simdisk.Seeded(l.seed+uint64(l.number)<<40, odds)(op)
-	switch age := time.Since(l.born); {
+	switch age := time.Since(l.bootedAt); {
 	case op.Call == l.ignored:
 		fault.Kind = simdisk.Ignored
 	case op.Call == simdisk.Read && l.touchesBadPage(op):
 		fault.Kind = simdisk.IOError
-	case calm:
+	case faultsOff:
 	case p.script != nil:
 		scripted := p.script(op)
 		fault.Kind, fault.Delay = scripted.Kind, fault.Delay+scripted.Delay
 	case p.outage.from <= age && age < p.outage.until && strings.HasPrefix(op.Path, p.outage.path):
 		fault.Kind = simdisk.IOError
-		l.locked(func() { l.tally.seen[sawOutage]++ })
+		l.locked(func() { l.coverage.seen[sawOutage]++ })
 	default:
-		for i, a := range [...]aim{p.fault, p.crash} {
-			if a.matches(op, started) && int(l.aimed[i].Add(1)) == a.nth {
-				if fault.Kind = a.kind; a.kind == simdisk.Slow {
+		for i, a := range [...]targetedFault{p.fault, p.crash} {
+			if !a.matches(op, started) {
+				continue
+			}
+			nth := int(l.matched[i].Add(1))
+			if nth == a.nth {
+				fault.Kind = a.kind
+				if a.kind == simdisk.Slow {
 					fault.Delay = slowSync
 				}
 			}
@@ -69,11 +74,11 @@ func (l *life) inject(op simdisk.Op) simdisk.Fault {
 // fillDisk leaves only that much room, as if another program had taken the rest.
 func (w *world) fillDisk(room int64) {
 	w.disk.SetCapacity(w.disk.Used() + room)
-	w.locked(func() { w.tally.seen[sawFullDisk]++ })
+	w.locked(func() { w.coverage.seen[sawFullDisk]++ })
 }
 
-func (l *life) calmDown() {
+func (l *life) endFaults() {
 	l.disk.Notef("the faults end")
-	l.calm.Store(true)
+	l.faultsOff.Store(true)
 	l.disk.SetCapacity(-1)
 }

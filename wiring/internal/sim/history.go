@@ -11,7 +11,7 @@ import (
 )
 
 // history is what became of each block on its way to the disk. It is taken from
-// the server's file operations, never from its word, and alone decides which
+// the server's file operations, never from its reports, and alone decides which
 // losses are allowed.
 type history struct {
 	segments map[string]*segment // by stem
@@ -29,7 +29,7 @@ type run struct {
 	blocks []*writtenBlock
 	// These say that a sync of its blocks, or of its segments' names, failed.
 	pagesInDoubt, namesInDoubt bool
-	struck                     bool
+	damaged                    bool
 }
 
 type segment struct {
@@ -50,10 +50,10 @@ type writtenBlock struct {
 	syncBegan   bool
 	synced      bool
 
-	// lapsed lets its buffered records vanish, and torn lets all of them.
-	lapsed, torn bool
-	// struck says that media damage hit it.
-	struck bool
+	// mayLoseBuffered allows the loss of its buffered records, and torn of all.
+	mayLoseBuffered, torn bool
+	// damaged says that media damage hit it.
+	damaged bool
 }
 
 func (b *writtenBlock) isSynced() bool { return b.synced && b.segment.named }
@@ -88,21 +88,21 @@ func (h *history) segmentAt(path string) *segment {
 	return h.segments[stem]
 }
 
-func (h *history) lapse(in func(*segment) bool) {
+func (h *history) allowBufferedLoss(in func(*segment) bool) {
 	for _, s := range h.unrecovered {
 		for _, b := range s.blocks {
-			b.lapsed = b.lapsed || !b.isSynced() && in(s)
+			b.mayLoseBuffered = b.mayLoseBuffered || !b.isSynced() && in(s)
 		}
 	}
 }
 
-func (h *history) powerWasCut() { h.lapse(func(*segment) bool { return true }) }
+func (h *history) powerWasCut() { h.allowBufferedLoss(func(*segment) bool { return true }) }
 
-// processEnded lets go of buffered records that a failed sync dropped, if the
-// process ended before it could close their segment and report them. To the next
-// one, that is the same as a power cut.
+// processEnded allows the loss of buffered records that a failed sync dropped, if
+// the process ended before it could close their segment and report them. The next
+// process cannot tell that from a power cut.
 func (h *history) processEnded() {
-	h.lapse(func(s *segment) bool { return s.run.pagesInDoubt && !s.ended })
+	h.allowBufferedLoss(func(s *segment) bool { return s.run.pagesInDoubt && !s.ended })
 }
 
 func (h *history) serverStarted() {

@@ -20,46 +20,46 @@ import (
 )
 
 const (
-	// startTime is how long a start may take on a disk that works.
-	startTime = 10 * time.Second
-	// patience is how long a server gets for anything else that it owes.
-	patience = time.Minute
+	// startLimit is how long a start may take on a disk that works.
+	startLimit = 10 * time.Second
+	// waitLimit is how long a server gets for anything else, such as a reply or a stop.
+	waitLimit = time.Minute
 )
 
 // life is one process of the server, from its start to its crash or stop.
 //
 // The goroutines of a dead process run on until its application is stopped, but
-// the disk, the sinks, the producers and the log no longer heed them.
+// the disk, the sinks, the producers and the log ignore them.
 type life struct {
 	*world
-	number  int
-	plan    plan
-	process *simdisk.Process
-	app     *fx.App
-	parts   *admin.Parts
-	born    time.Time
-	// bytesAtBirth may be above the cap, if that was lowered.
-	bytesAtBirth int64
+	number   int
+	plan     plan
+	process  *simdisk.Process
+	app      *fx.App
+	parts    *admin.Parts
+	bootedAt time.Time
+	// bytesAtBoot may be above the cap, if that was lowered.
+	bytesAtBoot int64
 
 	started, sinksDown atomic.Bool
-	// calm ends every fault but media damage.
-	calm atomic.Bool
+	// faultsOff turns off every fault but media damage.
+	faultsOff atomic.Bool
 	// ending is done once the process is dying, stopping or has panicked.
 	ending   context.Context
 	beginEnd context.CancelFunc
 	panicked atomic.Bool
-	crowd    sync.WaitGroup // producers and the operator
+	clients  sync.WaitGroup // producers and the operator
 	probes   [stages.Bridge + 1]atomic.Int64
-	// aimed counts the operations that each of the plan's aims has met.
-	aimed [2]atomic.Int64
-	// gaveUp says that the start failed, and cutByTimer that end cut the power.
-	gaveUp, cutByTimer bool
+	// matched counts the operations that have matched the plan's fault and its crash.
+	matched [2]atomic.Int64
+	// startFailed says that the start failed, and cutByTimer that end cut the power.
+	startFailed, cutByTimer bool
 }
 
 // boot starts a server, and returns once it serves or has died.
 func (w *world) boot(p plan) *life {
 	w.lives++
-	l := &life{world: w, number: w.lives, plan: p, process: w.disk.Boot(), born: time.Now(), bytesAtBirth: w.folderBytes()}
+	l := &life{world: w, number: w.lives, plan: p, process: w.disk.Boot(), bootedAt: time.Now(), bytesAtBoot: w.folderBytes()}
 	l.ending, l.beginEnd = context.WithCancel(context.Background())
 	l.sinksDown.Store(p.sinksDown)
 	go func() {
@@ -74,9 +74,9 @@ func (w *world) boot(p plan) *life {
 		l.number, settings.Shards, settings.SegmentSize, settings.MaxDisk, settings.Compression, settings.CompactAfter, settings.Sinks, p)
 	w.disk.Inject(l.inject)
 	environment := stages.Environment{
-		FS: &tap{FS: l.process, life: l, spares: map[string]*tappedFile{}}, Random: &randomness{dice: l.diceFor("random", 0)}, Probe: l.probe, Offline: true,
+		FS: &tap{FS: l.process, life: l, spares: map[string]*tappedFile{}}, Random: &randomness{rng: l.rngFor("random", 0)}, Probe: l.probe, Offline: true,
 	}
-	l.app = fx.New(fx.NopLogger, fx.Supply(environment, zap.New(listener{life: l})), wiring.Module(settings, l.factories()...), fx.Populate(&l.parts))
+	l.app = fx.New(fx.NopLogger, fx.Supply(environment, zap.New(logWatcher{life: l})), wiring.Module(settings, l.factories()...), fx.Populate(&l.parts))
 	l.start()
 	return l
 }
@@ -90,11 +90,11 @@ func (l *life) start() {
 		defer close(returned)
 		err = l.app.Start(ctx)
 	}()
-	if !l.awaitFor(returned, startTime) {
+	if !l.awaitFor(returned, startLimit) {
 		// Folders that are not there yet do need room.
-		l.expect(!l.plan.hasSoundDisk() || l.plan.fullAtStart && !l.prepared, startsUnaided, "the start hangs on a disk that works")
-		l.calmDown()
-		l.expect(l.awaitFor(returned, startTime), startsUnaided, "the start hangs after the faults have ended")
+		l.expect(!l.plan.hasSoundDisk() || l.plan.fullAtStart && !l.prepared, recoversUnattended, "the start hangs on a disk that works")
+		l.endFaults()
+		l.expect(l.awaitFor(returned, startLimit), recoversUnattended, "the start hangs after the faults have ended")
 	}
 	if l.process.IsDead() {
 		time.Sleep(time.Nanosecond) // a start that can still finish does so first
@@ -110,8 +110,8 @@ func (l *life) start() {
 		l.started.Store(true)
 	default:
 		l.disk.Notef("the start failed: %v", err)
-		l.expect(l.couldNotTakeFolder(err), startsUnaided, "the start failed: "+err.Error())
-		l.gaveUp = true
+		l.expect(l.couldNotTakeFolder(err), recoversUnattended, "the start failed: "+err.Error())
+		l.startFailed = true
 		l.process.Kill()
 	}
 }
@@ -128,7 +128,7 @@ func (l *life) stream() *admin.Stream { return l.parts.Streams[0] }
 
 func (l *life) isEnding() bool { return l.ending.Err() != nil || l.process.IsDead() }
 
-// expect holds a server to something, unless it has ended meanwhile.
+// expect reports a violation if holds is false, unless the life has ended.
 func (l *life) expect(holds bool, broken promise, what string) {
 	if !holds && !l.isEnding() {
 		l.failf(broken, "%s", what)
@@ -148,7 +148,7 @@ func (l *life) awaitFor(done <-chan struct{}, limit time.Duration) bool {
 	return false
 }
 
-func (l *life) await(done <-chan struct{}) bool { return l.awaitFor(done, patience) }
+func (l *life) await(done <-chan struct{}) bool { return l.awaitFor(done, waitLimit) }
 
 // pause reports whether the life goes on.
 func (l *life) pause(length time.Duration) bool {
@@ -156,7 +156,7 @@ func (l *life) pause(length time.Duration) bool {
 	return !l.isEnding()
 }
 
-func (l *life) diceFor(actor string, operation int) *rand.Rand {
+func (l *life) rngFor(actor string, operation int) *rand.Rand {
 	return simdisk.Dice(l.seed+uint64(l.number)<<40, actor, operation)
 }
 
@@ -165,9 +165,9 @@ var errStagePanic = errors.New("simulated panic")
 // probe delays a stage in the middle of a batch, or makes it panic there.
 func (l *life) probe(stage stages.Stage) {
 	visit := int(l.probes[stage].Add(1))
-	time.Sleep(within(l.diceFor(stage.String(), visit), 50*time.Microsecond))
-	if stage == l.plan.panicIn && visit == l.plan.panicAt && !l.calm.Load() && !l.isEnding() {
-		l.locked(func() { l.tally.seen[panicIn(stage)]++ })
+	time.Sleep(randomDuration(l.rngFor(stage.String(), visit), 50*time.Microsecond))
+	if stage == l.plan.panicIn && visit == l.plan.panicAt && !l.faultsOff.Load() && !l.isEnding() {
+		l.locked(func() { l.coverage.seen[panicIn(stage)]++ })
 		l.panicked.Store(true)
 		l.beginEnd()
 		panic(errStagePanic)
@@ -175,15 +175,15 @@ func (l *life) probe(stage stages.Stage) {
 }
 
 type randomness struct {
-	mu   sync.Mutex
-	dice *rand.Rand
+	mu  sync.Mutex
+	rng *rand.Rand
 }
 
 func (r *randomness) Read(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for n := 0; n < len(p); n += 8 {
-		copy(p[n:], binary.LittleEndian.AppendUint64(nil, r.dice.Uint64()))
+		copy(p[n:], binary.LittleEndian.AppendUint64(nil, r.rng.Uint64()))
 	}
 	return len(p), nil
 }

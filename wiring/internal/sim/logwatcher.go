@@ -10,28 +10,28 @@ import (
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
-// listener reads the server's log, as an operator would, for reports of damage.
-type listener struct {
+// logWatcher reads the server's log, as an operator would, for reports of damage.
+type logWatcher struct {
 	life   *life
 	fields []zapcore.Field
 }
 
-func (listener) Enabled(level zapcore.Level) bool { return level >= zapcore.WarnLevel }
+func (logWatcher) Enabled(level zapcore.Level) bool { return level >= zapcore.WarnLevel }
 
-func (listener) Sync() error { return nil }
+func (logWatcher) Sync() error { return nil }
 
-func (c listener) With(fields []zapcore.Field) zapcore.Core {
-	return listener{c.life, append(c.fields[:len(c.fields):len(c.fields)], fields...)}
+func (c logWatcher) With(fields []zapcore.Field) zapcore.Core {
+	return logWatcher{c.life, append(c.fields[:len(c.fields):len(c.fields)], fields...)}
 }
 
-func (c listener) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+func (c logWatcher) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
 	if !c.Enabled(entry.Level) || c.life.process.IsDead() {
 		return checked
 	}
 	return checked.AddCore(entry, c)
 }
 
-func (c listener) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+func (c logWatcher) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	l, encoder := c.life, zapcore.NewMapObjectEncoder()
 	for _, field := range append(fields[:len(fields):len(fields)], c.fields...) {
 		field.AddTo(encoder)
@@ -43,7 +43,7 @@ func (c listener) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	}
 	l.disk.Notef("%s: %s %v", entry.Level, entry.Message, encoder.Fields)
 	if text("error") == wab.ErrAtCap.Error() {
-		l.locked(func() { l.tally.seen[sawCap]++ })
+		l.locked(func() { l.coverage.seen[sawCap]++ })
 	}
 	if entry.Level < zapcore.ErrorLevel {
 		return nil
@@ -51,12 +51,12 @@ func (c listener) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	first, err := sinksdk.ParseID(text("first"))
 	last, _ := sinksdk.ParseID(text("last"))
 	if err != nil {
-		l.failf(startsUnaided, "the server logged an error: %s: %s", entry.Message, text("error"))
+		l.failf(recoversUnattended, "the server logged an error: %s: %s", entry.Message, text("error"))
 		return nil
 	}
 	l.locked(func() {
 		l.reported = append(l.reported, idRange{first, last})
-		l.tally.seen[sawDamageReport]++
+		l.coverage.seen[sawDamageReport]++
 	})
 	return nil
 }

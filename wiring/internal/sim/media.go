@@ -10,7 +10,7 @@ import (
 
 const pageSize = 4096
 
-// badPage is a page of a segment that no read gets past.
+// badPage is a page of a segment in which every read fails.
 type badPage struct {
 	stem   string
 	offset int64
@@ -32,8 +32,8 @@ func (w *world) damageMedia() {
 	if len(sizes) == 0 {
 		return
 	}
-	path := oneOf(w.dice, slices.Sorted(maps.Keys(sizes))...)
-	w.damage(path, w.dice.Int64N(sizes[path]), chance(w.dice, 0.3))
+	path := oneOf(w.rng, slices.Sorted(maps.Keys(sizes))...)
+	w.damage(path, w.rng.Int64N(sizes[path]), chance(w.rng, 0.3))
 }
 
 func (w *world) damage(path string, offset int64, wholePage bool) {
@@ -46,16 +46,16 @@ func (w *world) damage(path string, offset int64, wholePage bool) {
 		offset -= offset % pageSize
 		end, w.badPages = offset+pageSize, append(w.badPages, badPage{s.stem, offset})
 		w.disk.Notef("the page at %d of %s goes bad", offset, path)
-		w.tally.seen[sawBadPage]++
+		w.coverage.seen[sawBadPage]++
 	} else {
-		_ = w.disk.FlipBit(path, offset, w.dice.UintN(8)) // it was listed just now
-		w.tally.seen[sawFlippedBit]++
+		_ = w.disk.FlipBit(path, offset, w.rng.UintN(8)) // it was listed just now
+		w.coverage.seen[sawFlippedBit]++
 	}
 	for _, b := range s.blocks {
 		// Compaction leaves one block of a segment this small.
-		b.struck = b.struck || s.compacted || b.offset < end && offset < b.end
+		b.damaged = b.damaged || s.compacted || b.offset < end && offset < b.end
 	}
-	s.run.struck = true
+	s.run.damaged = true
 	s.run.tearAtUnprovenDamage()
 }
 
@@ -64,13 +64,13 @@ func (w *world) damage(path string, offset int64, wholePage bool) {
 func (r *run) tearAtUnprovenDamage() {
 	var proven uint64
 	for _, b := range r.blocks {
-		if b.isSynced() && !b.struck {
+		if b.isSynced() && !b.damaged {
 			proven = max(proven, b.Synced)
 		}
 	}
 	torn := false
 	for _, b := range r.blocks {
-		torn = torn || b.struck && b.First > proven && !b.segment.recovered
+		torn = torn || b.damaged && b.First > proven && !b.segment.recovered
 		b.torn = b.torn || torn
 	}
 }

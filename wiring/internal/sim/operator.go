@@ -8,13 +8,13 @@ import (
 )
 
 // operate requeues and drops dead letters at random moments.
-func (l *life) operate(dice *rand.Rand) {
-	for range 1 + dice.IntN(4) {
-		if !l.pause(within(dice, oneOf(dice, 5*time.Millisecond, 20*time.Millisecond, 200*time.Millisecond))) {
+func (l *life) operate(rng *rand.Rand) {
+	for range 1 + rng.IntN(4) {
+		if !l.pause(randomDuration(rng, oneOf(rng, 5*time.Millisecond, 20*time.Millisecond, 200*time.Millisecond))) {
 			return
 		}
-		sink, share := dice.IntN(len(l.sinks)), oneOf(dice, 0.5, 1)
-		l.editLetters(sink, chance(dice, 0.25), func() bool { return chance(dice, share) })
+		sink, fraction := rng.IntN(len(l.sinks)), oneOf(rng, 0.5, 1)
+		l.editLetters(sink, chance(rng, 0.25), func() bool { return chance(rng, fraction) })
 	}
 }
 
@@ -27,7 +27,7 @@ func (l *life) editLetters(sink int, drop bool, chosen func() bool) {
 		for _, letter := range letters {
 			if r := l.recognize(letter.Payload); r != nil && !letter.IsRequeued() && chosen() {
 				filter.IDs = append(filter.IDs, letter.ID)
-				d.fateOf(r).dropped = d.fateOf(r).dropped || drop
+				d.outcomeOf(r).dropped = d.outcomeOf(r).dropped || drop
 			}
 		}
 	})
@@ -41,7 +41,7 @@ func (l *life) editLetters(sink int, drop bool, chosen func() bool) {
 	l.disk.Notef("%s begins for %s: %s", what, d.name, filter.IDs)
 	count, err := bridge.ChangeLetters(l.ending, change, filter)
 	l.disk.Notef("%s ends for %s: %d, %v", what, d.name, count, err)
-	l.locked(func() { l.tally.seen[what] += count })
+	l.locked(func() { l.coverage.seen[what] += count })
 }
 
 func all() bool { return true }

@@ -36,7 +36,7 @@ func expectStored(t *testing.T, w *world, d *destination, want ...int) {
 	t.Helper()
 	var got []int
 	for _, r := range w.records[:len(want)] {
-		got = append(got, d.fateOf(r).stored)
+		got = append(got, d.outcomeOf(r).stored)
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the records were stored %v times, want %v\n%s", got, want, w.report())
@@ -61,7 +61,8 @@ func TestRecordsThatRecoveryFailsToSyncAreReported(t *testing.T) {
 		l.end(byKill)
 		w.boot(plan{script: script(once(simdisk.Sync, segmentSuffix, simdisk.EvictedSync))}).end(byKill)
 	})
-	if expectStored(t, w, d, 0); !anyHolds(w.reported, w.records[0].id) {
+	expectStored(t, w, d, 0)
+	if !anyHolds(w.reported, w.records[0].id) {
 		t.Errorf("%s is not among the damage: %v", w.records[0], w.reported)
 	}
 }
@@ -86,8 +87,9 @@ func TestLetterRequeuedAheadOfTheCursorIsStoredOnce(t *testing.T) {
 		l.pause(5 * time.Second)
 		l.end(byPowerCut)
 	})
-	if expectStored(t, w, d, 1); w.tally.seen[sawRequeue] != 1 {
-		t.Errorf("%d letters were requeued", w.tally.seen[sawRequeue])
+	expectStored(t, w, d, 1)
+	if w.coverage.seen[sawRequeue] != 1 {
+		t.Errorf("%d letters were requeued", w.coverage.seen[sawRequeue])
 	}
 }
 
@@ -105,8 +107,9 @@ func TestLetterIsNotDroppedAheadOfTheCursor(t *testing.T) {
 		l.editLetters(0, true, all)
 		l.end(byPowerCut)
 	})
-	if expectStored(t, w, d, 0); w.tally.seen[sawDrop] != 1 {
-		t.Errorf("%d letters were dropped", w.tally.seen[sawDrop])
+	expectStored(t, w, d, 0)
+	if w.coverage.seen[sawDrop] != 1 {
+		t.Errorf("%d letters were dropped", w.coverage.seen[sawDrop])
 	}
 }
 

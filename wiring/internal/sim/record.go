@@ -35,12 +35,12 @@ const serialSize = 4
 var filler = bytes.Repeat([]byte("level=info msg=PSWB path=/PSDL/orders "), 256)
 
 // newRecord is called with mu held.
-func (w *world) newRecord(dice *rand.Rand, tier wire.Durability, size int) *record {
+func (w *world) newRecord(rng *rand.Rand, tier wire.Durability, size int) *record {
 	r := &record{serial: len(w.records), tier: tier}
 	r.payload = append(binary.LittleEndian.AppendUint32(nil, uint32(r.serial)), filler[:size]...)
-	if chance(dice, 0.3) {
+	if chance(rng, 0.3) {
 		for at := serialSize; at+8 <= len(r.payload); at += 8 {
-			binary.LittleEndian.PutUint64(r.payload[at:], dice.Uint64())
+			binary.LittleEndian.PutUint64(r.payload[at:], rng.Uint64())
 		}
 	}
 	w.records = append(w.records, r)

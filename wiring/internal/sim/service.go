@@ -10,9 +10,9 @@ import (
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
-// eventually reports whether a condition came true within the server's patience.
+// eventually reports whether a condition came true within waitLimit.
 func (l *life) eventually(condition func() bool) bool {
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for gap := 5 * time.Millisecond; !condition(); gap = min(2*gap, time.Second) {
 		if time.Now().After(deadline) || !l.pause(gap) {
 			return false
@@ -27,31 +27,32 @@ func (l *life) expectService() {
 	if l.isEnding() {
 		return
 	}
-	l.calmDown()
-	quiet := make(chan struct{})
+	l.endFaults()
+	clientsDone := make(chan struct{})
 	go func() {
-		defer close(quiet)
-		l.crowd.Wait()
+		defer close(clientsDone)
+		l.clients.Wait()
 	}()
-	if !l.await(quiet) {
-		l.expect(false, startsUnaided, "a producer or the operator is never answered")
+	if !l.await(clientsDone) {
+		l.expect(false, recoversUnattended, "a producer or the operator is never answered")
 		return
 	}
 	l.expectDrain()
 	for shard := range l.settings.Shards {
-		l.expect(l.eventually(func() bool { return l.stream().Store.Refusal(shard) == nil }), startsUnaided,
+		l.expect(l.eventually(func() bool { return l.stream().Store.Refusal(shard) == nil }), recoversUnattended,
 			fmt.Sprintf("shard %d goes on refusing pushes with nothing left to deliver", shard))
 	}
 	l.expect(l.eventually(func() bool {
 		return l.push(wire.Durable, slices.Repeat([]int{10}, l.settings.Shards)...) == l.settings.Shards
-	}), startsUnaided, "pushes are still refused")
+	}), recoversUnattended, "pushes are still refused")
 	l.expectDrain()
 	if !l.eventually(func() bool { return l.stream().Store.Snapshot().Bytes == l.folderBytes() }) {
 		l.expect(false, bounded, fmt.Sprintf("the server reports %d bytes, and the folder holds %d", l.stream().Store.Snapshot().Bytes, l.folderBytes()))
 	}
 }
 
-// expectDrain helps only where the server asks for an operator by design.
+// expectDrain waits for every backlog to empty. A sink whose dead letters are full
+// waits for an operator by design, so those letters are requeued.
 func (l *life) expectDrain() {
 	for sink, bridge := range l.stream().Bridges {
 		drained := l.eventually(func() bool {
@@ -64,14 +65,14 @@ func (l *life) expectDrain() {
 			return s.Backlog == 0 && !s.Holding
 		})
 		if !drained {
-			l.expect(false, startsUnaided, fmt.Sprintf("%s does not drain: %+v", l.sinks[sink].name, bridge.Snapshot()))
+			l.expect(false, recoversUnattended, fmt.Sprintf("%s does not drain: %+v", l.sinks[sink].name, bridge.Snapshot()))
 		}
 	}
 }
 
 // finish is the last life: it delivers everything, dead letters too, and stops.
 func (w *world) finish() {
-	defer linger()
+	defer awaitStuckSinks()
 	if w.hasFailed() {
 		return
 	}

@@ -56,15 +56,15 @@ func (w *world) report() string {
 }
 
 func TestSeeds(t *testing.T) {
-	const mostFailures = 10
+	const maxFailures = 10
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // little is live, and each boot allocates megabytes
 	var next, failures atomic.Uint64
 	var mu sync.Mutex
 	var workers sync.WaitGroup
-	total := tally{seen: map[sight]int{}}
+	total := coverage{seen: map[event]int{}}
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for n := next.Add(1); n <= *seedCount && failures.Load() < mostFailures; n = next.Add(1) {
+			for n := next.Add(1); n <= *seedCount && failures.Load() < maxFailures; n = next.Add(1) {
 				seed := *firstSeed + n - 1
 				w := play(t, seed, func(w *world) { w.simulate(*lifeCount) })
 				if w.hasFailed() {
@@ -73,7 +73,7 @@ func TestSeeds(t *testing.T) {
 						seed, w.report(), seed, *lifeCount)
 				}
 				mu.Lock()
-				total.add(&w.tally)
+				total.add(&w.coverage)
 				mu.Unlock()
 			}
 		})

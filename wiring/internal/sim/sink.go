@@ -17,25 +17,25 @@ const sinkTimeout = 300 * time.Millisecond
 // The ways in which a sink misbehaves. Those in afterStoring leave the outcome
 // unknown to the server.
 const (
-	sinkFails     sight = "sink fails"
-	sinkThrottles sight = "sink throttles"
-	sinkTooLarge  sight = "sink finds a batch too large"
-	sinkPartial   sight = "sink takes part of a batch"
-	sinkLoses     sight = "sink loses its reply"
-	sinkHangs     sight = "sink hangs"
-	sinkIsDeaf    sight = "sink ignores its time-out"
-	sinkPanics    sight = "sink panics"
-	sinkRejects   sight = "sink rejects"
+	sinkFails          event = "sink fails"
+	sinkThrottles      event = "sink throttles"
+	sinkTooLarge       event = "sink finds a batch too large"
+	sinkPartial        event = "sink takes part of a batch"
+	sinkLosesReply     event = "sink loses its reply"
+	sinkHangs          event = "sink hangs"
+	sinkIgnoresTimeout event = "sink ignores its time-out"
+	sinkPanics         event = "sink panics"
+	sinkRejects        event = "sink rejects"
 )
 
 var (
-	beforeStoring = []sight{sinkFails, sinkThrottles, sinkTooLarge, sinkPartial}
-	afterStoring  = []sight{sinkLoses, sinkHangs, sinkIsDeaf, sinkPanics}
+	beforeStoring = []event{sinkFails, sinkThrottles, sinkTooLarge, sinkPartial}
+	afterStoring  = []event{sinkLosesReply, sinkHangs, sinkIgnoresTimeout, sinkPanics}
 	errSink       = errors.New("simulated sink failure")
 	errPoison     = errors.New("simulated bad record")
 )
 
-// sink is one process's way to a destination.
+// sink is one process's connection to a destination.
 type sink struct {
 	life *life
 	to   *destination
@@ -54,36 +54,37 @@ func (l *life) factories() (factories []sinksdk.Factory) {
 	return factories
 }
 
-// call gives an operation its delay and its mishap, if any.
-func (s *sink) call(needsOpen bool, do func(*rand.Rand, sight) error) error {
+// call gives an operation its delay and its fault, if any.
+func (s *sink) call(needsOpen bool, do func(*rand.Rand, event) error) error {
 	l := s.life
-	if s.busy.Swap(true) || s.isOpen != needsOpen {
+	wasBusy := s.busy.Swap(true)
+	if wasBusy || s.isOpen != needsOpen {
 		l.failf(sinkContract, "%s was called out of turn", s.to.name)
 	}
 	defer s.busy.Store(false)
 	s.calls++
-	dice := l.diceFor(s.to.name, s.calls)
-	time.Sleep(within(dice, 2*time.Millisecond))
-	var mishap sight
+	rng := l.rngFor(s.to.name, s.calls)
+	time.Sleep(randomDuration(rng, 2*time.Millisecond))
+	var fault event
 	switch {
-	case l.process.IsDead() || !l.calm.Load() && l.sinksDown.Load():
-		mishap = sinkFails
-	case !l.calm.Load() && chance(dice, l.plan.sinkOdds):
-		mishap = oneOf(dice, oneOf(dice, beforeStoring, afterStoring)...)
+	case l.process.IsDead() || !l.faultsOff.Load() && l.sinksDown.Load():
+		fault = sinkFails
+	case !l.faultsOff.Load() && chance(rng, l.plan.sinkOdds):
+		fault = oneOf(rng, oneOf(rng, beforeStoring, afterStoring)...)
 	}
-	return do(dice, mishap)
+	return do(rng, fault)
 }
 
 func (s *sink) Open(ctx context.Context) error {
-	return s.call(false, func(_ *rand.Rand, mishap sight) error {
-		err := misbehave(ctx, mishap)
+	return s.call(false, func(_ *rand.Rand, fault event) error {
+		err := misbehave(ctx, fault)
 		s.isOpen = err == nil
 		return err
 	})
 }
 
 func (s *sink) Close() error {
-	return s.call(true, func(*rand.Rand, sight) error {
+	return s.call(true, func(*rand.Rand, event) error {
 		s.isOpen = false
 		return nil
 	})
@@ -91,58 +92,58 @@ func (s *sink) Close() error {
 
 func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 	l := s.life
-	return s.call(true, func(dice *rand.Rand, mishap sight) (err error) {
+	return s.call(true, func(rng *rand.Rand, fault event) (err error) {
 		if l.process.IsDead() {
 			return simdisk.ErrCrashed
 		}
-		l.locked(func() { err = s.answer(dice, mishap, batch) })
-		l.disk.Notef("%s got %s: %v %s", s.to.name, batch.Key(), err, mishap)
+		l.locked(func() { err = s.answer(rng, fault, batch) })
+		l.disk.Notef("%s got %s: %v %s", s.to.name, batch.Key(), err, fault)
 		if err != nil {
 			return err
 		}
-		time.Sleep(within(dice, time.Millisecond)) // the reply is on its way
-		err = misbehave(ctx, mishap)
-		l.locked(func() { l.identify(s.to, batch) }) // its memory is still ours
+		time.Sleep(randomDuration(rng, time.Millisecond)) // the reply is on its way
+		err = misbehave(ctx, fault)
+		l.locked(func() { l.identify(s.to, batch) }) // the server must not have reused its memory yet
 		return err
 	})
 }
 
 // answer stores what the destination takes of a batch, and says why not the rest.
-func (s *sink) answer(dice *rand.Rand, mishap sight, batch sinksdk.Batch) error {
+func (s *sink) answer(rng *rand.Rand, fault event, batch sinksdk.Batch) error {
 	l, d := s.life, s.to
 	records := l.identify(d, batch)
-	if mishap != "" {
-		l.tally.seen[mishap]++
+	if fault != "" {
+		l.coverage.seen[fault]++
 	}
 	switch {
-	case records == nil || mishap == sinkFails:
+	case records == nil || fault == sinkFails:
 		return errSink
-	case mishap == sinkThrottles:
-		return sinksdk.RetryAfter(within(dice, 100*time.Millisecond), errSink)
-	case mishap == sinkTooLarge && d.known(batch) == 0:
+	case fault == sinkThrottles:
+		return sinksdk.RetryAfter(randomDuration(rng, 100*time.Millisecond), errSink)
+	case fault == sinkTooLarge && d.known(batch) == 0:
 		if len(records) == 1 {
-			d.fateOf(records[0]).rejected = true
+			d.outcomeOf(records[0]).rejected = true
 		}
 		return sinksdk.TooLarge(errSink)
 	}
 	var bad []int
 	for i := d.known(batch); i < len(records); i++ {
 		if s.isPoison(batch.Records[i].ID) {
-			bad, d.fateOf(records[i]).rejected = append(bad, i), true
+			bad, d.outcomeOf(records[i]).rejected = append(bad, i), true
 		}
 	}
 	takesParts := d.dedup != byStableKey
 	switch {
 	case len(bad) > 0:
-		l.tally.seen[sinkRejects]++
-		cause := sinksdk.Reject(errPoison, bad[:dice.IntN(len(bad)+1)]...)
-		if !takesParts || chance(dice, 0.7) {
+		l.coverage.seen[sinkRejects]++
+		cause := sinksdk.Reject(errPoison, bad[:rng.IntN(len(bad)+1)]...)
+		if !takesParts || chance(rng, 0.7) {
 			return cause
 		}
 		l.store(d, batch, records[:bad[0]])
 		return sinksdk.Partial(bad[0], cause)
-	case mishap == sinkPartial && takesParts:
-		accepted := dice.IntN(len(records) + 1)
+	case fault == sinkPartial && takesParts:
+		accepted := rng.IntN(len(records) + 1)
 		l.store(d, batch, records[:accepted])
 		return sinksdk.Partial(accepted, errSink)
 	}
@@ -150,21 +151,21 @@ func (s *sink) answer(dice *rand.Rand, mishap sight, batch sinksdk.Batch) error 
 	return nil
 }
 
-// isPoison gives an ID one draw for good, and each life its own odds. So a record
-// that was rejected before a crash may be rejected again, or be welcome.
+// isPoison compares a number that is fixed for the ID with this life's odds. So a
+// record that was rejected before a crash may be rejected again, or be accepted.
 func (s *sink) isPoison(id sinksdk.ID) bool {
 	l := s.life
-	return l.plan.poison > 0 && !l.calm.Load() && chance(simdisk.Dice(l.seed, s.to.name+string(id[:]), 0), l.plan.poison)
+	return l.plan.poison > 0 && !l.faultsOff.Load() && chance(simdisk.Dice(l.seed, s.to.name+string(id[:]), 0), l.plan.poison)
 }
 
-func misbehave(ctx context.Context, mishap sight) error {
-	switch mishap {
+func misbehave(ctx context.Context, fault event) error {
+	switch fault {
 	case "":
 		return nil
 	case sinkHangs:
 		<-ctx.Done()
 		return ctx.Err()
-	case sinkIsDeaf:
+	case sinkIgnoresTimeout:
 		time.Sleep(4 * sinkTimeout)
 	case sinkPanics:
 		panic(errSink)

@@ -40,7 +40,8 @@ func (t *tap) Open(path string, mode disk.Mode) (disk.File, error) {
 	}
 	tapped := &tappedFile{File: file, tap: t}
 	t.life.locked(func() {
-		if tapped.segment = t.life.history.segmentAt(path); isSpare {
+		tapped.segment = t.life.history.segmentAt(path)
+		if isSpare {
 			t.spares[path] = tapped
 		}
 	})
@@ -52,14 +53,14 @@ func (t *tap) Rename(from, to string) error {
 	if strings.HasSuffix(from, ".tmp") && strings.HasSuffix(to, segmentSuffix) {
 		l.locked(func() { // beforehand, since a crash may hide the outcome
 			l.history.segmentAt(to).compacted = true
-			l.tally.seen[sawCompaction]++
+			l.coverage.seen[sawCompaction]++
 		})
 	}
 	err := t.FS.Rename(from, to)
 	l.locked(func() {
 		if spare := t.spares[from]; spare != nil && err == nil {
 			spare.segment = l.history.segmentAt(to)
-			l.tally.seen[sawSpareTaken]++
+			l.coverage.seen[sawSpareTaken]++
 		}
 	})
 	return err
@@ -146,7 +147,7 @@ func (f *tappedFile) noteBlock(packed []byte, offset int64) *writtenBlock {
 		}
 	}
 	s.blocks, s.run.blocks = append(s.blocks, written), append(s.run.blocks, written)
-	l.tally.seen[sight("codec "+found.Codec.String())]++
+	l.coverage.seen[event("codec "+found.Codec.String())]++
 	return written
 }
 
@@ -159,7 +160,7 @@ func (f *tappedFile) Sync() error {
 		}
 		covered = slices.DeleteFunc(slices.Clone(f.segment.blocks), func(b *writtenBlock) bool { return b.synced || b.writtenAt.IsZero() })
 		for _, b := range covered {
-			l.checkSyncIsPrompt(b)
+			l.checkSyncDelay(b)
 			b.syncBegan = true
 		}
 	})
@@ -174,8 +175,8 @@ func (f *tappedFile) Sync() error {
 	return err
 }
 
-// checkSyncIsPrompt holds only on a sound disk, where no running sync is slow.
-func (l *life) checkSyncIsPrompt(b *writtenBlock) {
+// checkSyncDelay holds only on a sound disk, where no running sync is slow.
+func (l *life) checkSyncDelay(b *writtenBlock) {
 	if waited := time.Since(b.writtenAt); l.plan.hasSoundDisk() && l.plan.panicAt == 0 && !b.syncBegan && !b.writtenAt.IsZero() && waited > bufferedSyncDelay {
 		l.violatef(noFalseAck, "no sync began for %s after %s was written", waited, b.segment.run.id.ID(b.First))
 	}
@@ -184,7 +185,8 @@ func (l *life) checkSyncIsPrompt(b *writtenBlock) {
 func (f *tappedFile) Close() error {
 	f.life.locked(func() {
 		if f.segment != nil && !f.life.process.IsDead() {
-			// Recovery takes the duty to report over, until the start is done.
+			// Recovery closes a segment before it has reported its damage, so a close
+			// counts only once the server has started.
 			f.segment.ended = f.life.started.Load()
 		}
 	})

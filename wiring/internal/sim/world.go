@@ -1,8 +1,6 @@
 // Package sim runs the real server on a simulated disk, with simulated producers
 // and sinks, through faults and crashes, and checks its promises. It runs under
 // testing/synctest; docs/simulation.md has the commands.
-//
-// It is not offered for outside use.
 package sim
 
 import (
@@ -27,7 +25,7 @@ type world struct {
 	disk *simdisk.Disk
 
 	// These belong to the goroutine that boots servers.
-	dice     *rand.Rand
+	rng      *rand.Rand
 	settings config.Config
 	sinks    []*destination
 	lives    int
@@ -40,11 +38,11 @@ type world struct {
 	mu         sync.Mutex // never held across a delay
 	history    history
 	records    []*record
-	lines      [][]*record // what each connection sent, in order
+	sent       [][]*record // what each connection sent, in order
 	reported   []idRange
 	badPages   []badPage
 	violations []violation
-	tally      tally
+	coverage   coverage
 }
 
 func newWorld(seed uint64) *world {
@@ -52,8 +50,8 @@ func newWorld(seed uint64) *world {
 	settings.DataDir, settings.MetricsAddr = dataDir, ""
 	settings.Compression, settings.SegmentSize, settings.MaxDisk, settings.CompactAfter = "none", 4<<10, 1<<20, 0
 	return &world{
-		seed: seed, disk: simdisk.New(seed), dice: simdisk.Dice(seed, "world", 0), settings: settings,
-		history: newHistory(), tally: tally{seen: map[sight]int{}},
+		seed: seed, disk: simdisk.New(seed), rng: simdisk.Dice(seed, "world", 0), settings: settings,
+		history: newHistory(), coverage: coverage{seen: map[event]int{}},
 	}
 }
 
@@ -73,14 +71,14 @@ func (r idRange) holds(id sinksdk.ID) bool {
 type promise string
 
 const (
-	noFalseAck      promise = "no false ack"
-	nothingVanishes promise = "nothing vanishes"
-	inOrder         promise = "order"
-	noDuplicates    promise = "no duplicates"
-	startsUnaided   promise = "it starts and recovers unattended"
-	bounded         promise = "bounded"
-	sinkContract    promise = "the sink contract"
-	wireProtocol    promise = "the wire protocol"
+	noFalseAck         promise = "no false ack"
+	nothingVanishes    promise = "nothing vanishes"
+	inOrder            promise = "order"
+	noDuplicates       promise = "no duplicates"
+	recoversUnattended promise = "it starts and recovers unattended"
+	bounded            promise = "bounded"
+	sinkContract       promise = "the sink contract"
+	wireProtocol       promise = "the wire protocol"
 )
 
 type violation struct {
@@ -90,11 +88,11 @@ type violation struct {
 
 func (v violation) String() string { return fmt.Sprintf("%s: %s", v.promise, v.detail) }
 
-const mostViolations = 5
+const maxViolations = 5
 
 // violatef is called with mu held.
 func (w *world) violatef(broken promise, format string, args ...any) {
-	if len(w.violations) < mostViolations {
+	if len(w.violations) < maxViolations {
 		v := violation{broken, fmt.Sprintf(format, args...)}
 		w.violations = append(w.violations, v)
 		w.disk.Notef("VIOLATION of %s", v)
@@ -116,6 +114,6 @@ func (w *world) powerCut() {
 	w.locked(w.history.powerWasCut)
 }
 
-func oneOf[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
-func chance(dice *rand.Rand, odds float64) bool { return dice.Float64() < odds }
+func chance(rng *rand.Rand, odds float64) bool { return rng.Float64() < odds }
