@@ -10,30 +10,30 @@ import (
 // than one of these, for about the same size.
 var candidates = [...]compression.Method{{Codec: compression.None}, {Codec: compression.S2}, {Codec: compression.Zstd, Level: 1}}
 
-// opening is the candidates of the first batches. Each codec lies between two raw
-// blocks, so that the disk is shown the widest steps in size.
-var opening = [...]int{0, 1, 0, 2, 0, 1, 0, 2, 0, 1, 0, 2, 0}
+// warmUp lists the candidates for the first batches. The cost of a byte is learned
+// from neighbouring blocks that differ in size, so each codec follows a raw block.
+var warmUp = [...]int{0, 1, 0, 2, 0, 1, 0, 2, 0, 1, 0, 2, 0}
 
 const (
 	// tinyBlock is a page: the disk writes no less, so compression saves nothing.
 	tinyBlock = 4096
-	// A candidate is judged by its last judgedTries.
-	judgedTries = 5
-	// Trials come at least trialGap batches apart, and those of one candidate
-	// cost at most one part in trialShare of all batches' time.
-	trialGap   = 16
-	trialShare = 400
-	// A heavier candidate is taken once it is cheaper by takeMargin at the disk's
-	// cautious price, and kept while it is cheaper by keepMargin at the likely
-	// one. A verdict must last for switchAfter batches. So the choice does not
-	// flap, and neither doubt nor a tie spends processor time.
+	// A candidate is judged by its last triesKept.
+	triesKept = 5
+	// Trials come at least minTrialGap batches apart, and those of one candidate
+	// cost at most one part in trialCostRatio of all batches' time.
+	minTrialGap    = 16
+	trialCostRatio = 400
+	// Measurements are noisy, so the choice could flap, or spend processor time for
+	// no gain. A heavier candidate is therefore taken only if it is cheaper by
+	// takeMargin at the disk's cautious price, and kept while it is cheaper by
+	// keepMargin at the likely one. It must also win switchAfter batches in a row.
 	takeMargin  = 0.05
 	keepMargin  = 0.025
 	switchAfter = 8
 	// cpuWeight adds unpacking to the time spent packing: each sink's reader does
 	// it on the same processors.
 	cpuWeight = 1.5
-	// overlapping is about how many batches share their time when any do.
+	// overlapping is about how many batches are in the pipeline when they overlap.
 	overlapping = 3
 )
 
@@ -47,14 +47,15 @@ type chooser struct {
 	current  int
 	used     int // by the batch being packed
 
-	rival, rivalLead   int
-	opened, sinceTrial int
+	// best has been the cheapest candidate for the last bestStreak batches.
+	best, bestStreak     int
+	warmedUp, sinceTrial int
 }
 
 type measure struct {
-	nanosPerByte, shareKept window
-	// untried is the nanoseconds of all batches since its last try.
-	untried float64
+	nanosPerByte, sizeRatio window
+	// sinceTried is the nanoseconds of all batches since its last try.
+	sinceTried float64
 }
 
 // costs are each candidate's nanoseconds for one batch.
@@ -66,9 +67,9 @@ func (c *chooser) choose(size int, overlaps bool) compression.Method {
 }
 
 func (c *chooser) pick(size float64, overlaps bool) int {
-	if c.opened < len(opening) {
-		c.opened++
-		return opening[c.opened-1]
+	if c.warmedUp < len(warmUp) {
+		c.warmedUp++
+		return warmUp[c.warmedUp-1]
 	}
 	likely, cautious := c.disk.prices()
 	likelyCosts := c.costsAt(likely, size)
@@ -79,7 +80,7 @@ func (c *chooser) pick(size float64, overlaps bool) int {
 func (c *chooser) costsAt(p price, size float64) (each costs) {
 	for i := range c.measures {
 		m := &c.measures[i]
-		each[i] = p.fixed + size*(cpuWeight*m.nanosPerByte.median()+p.perByte*m.shareKept.median())
+		each[i] = p.fixed + size*(cpuWeight*m.nanosPerByte.median()+p.perByte*m.sizeRatio.median())
 	}
 	return each
 }
@@ -91,28 +92,30 @@ func (c *chooser) reconsider(likely, cautious costs) {
 			best = i
 		}
 	}
-	if best != c.rival {
-		c.rival, c.rivalLead = best, 0
+	if best != c.best {
+		c.best, c.bestStreak = best, 0
 	}
-	if c.rivalLead++; c.rivalLead >= switchAfter {
+	c.bestStreak++
+	if c.bestStreak >= switchAfter {
 		c.current = best
 	}
 }
 
-// trialOrCurrent gives the batch to the candidate that has waited longest of
-// those whose trial the batches since have paid for.
+// trialOrCurrent returns the current candidate, unless another is due for a trial.
+// One is due once the time since its last try is trialCostRatio times what the
+// trial would add. Of several, the one that has waited longest goes first.
 func (c *chooser) trialOrCurrent(each costs, overlaps bool) int {
 	c.sinceTrial++
-	paid := each[c.current]
+	elapsed := each[c.current]
 	if overlaps {
-		paid /= overlapping
+		elapsed /= overlapping
 	}
 	picked, waited := c.current, 0.0
 	for i := range c.measures {
 		m := &c.measures[i]
-		m.untried += paid
-		if i != c.current && c.sinceTrial >= trialGap && m.untried >= max(waited, trialShare*(each[i]-each[c.current])) {
-			picked, waited = i, m.untried
+		m.sinceTried += elapsed
+		if i != c.current && c.sinceTrial >= minTrialGap && m.sinceTried >= max(waited, trialCostRatio*(each[i]-each[c.current])) {
+			picked, waited = i, m.sinceTried
 		}
 	}
 	if picked != c.current {
@@ -124,7 +127,7 @@ func (c *chooser) trialOrCurrent(each costs, overlaps bool) int {
 // learn takes the result of the method that choose returned.
 func (c *chooser) learn(size, packed int, took time.Duration) {
 	m := &c.measures[c.used]
-	m.untried = 0
-	m.nanosPerByte.add(float64(took)/float64(size), judgedTries)
-	m.shareKept.add(min(1, float64(packed)/float64(size)), judgedTries)
+	m.sinceTried = 0
+	m.nanosPerByte.add(float64(took)/float64(size), triesKept)
+	m.sizeRatio.add(min(1, float64(packed)/float64(size)), triesKept)
 }

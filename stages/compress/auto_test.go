@@ -10,7 +10,7 @@ import (
 )
 
 // effect is what a codec does to some data.
-type effect struct{ nanosPerByte, shareKept float64 }
+type effect struct{ nanosPerByte, sizeRatio float64 }
 
 type data map[compression.Codec]effect
 
@@ -57,7 +57,7 @@ func (m *machine) run(batches int) {
 	for range batches {
 		was, size := m.current, float64(m.size)*m.load
 		e := m.data[m.choose(int(size), m.overlaps).Codec]
-		packed := size * e.shareKept
+		packed := size * e.sizeRatio
 		m.learn(int(size), int(packed), m.spend(size*e.nanosPerByte))
 		m.disk.ObserveSync(int64(packed), m.spend(m.load*m.drive.fixed+packed*m.drive.perByte))
 		if m.current != was {
@@ -150,12 +150,12 @@ func TestTrialsCostUnderOnePercent(t *testing.T) {
 		m.run(100)
 		const batches = 20_000
 		m.nanos = 0
-		triedBefore := m.measures[len(candidates)-1].shareKept.added
+		triedBefore := m.measures[len(candidates)-1].sizeRatio.added
 		m.run(batches)
 		if ratio := m.nanos / batches / (fastDisk.fixed + fastDisk.perByte*float64(size)); ratio > 1.01 {
 			t.Errorf("blocks of %d bytes took %.3f of the time of none", size, ratio)
 		}
-		if m.measures[len(candidates)-1].shareKept.added == triedBefore {
+		if m.measures[len(candidates)-1].sizeRatio.added == triedBefore {
 			t.Errorf("with blocks of %d bytes, the heaviest codec was never tried again", size)
 		}
 	}

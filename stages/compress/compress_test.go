@@ -17,7 +17,7 @@ import (
 // however slow the machine that runs the test.
 func stageOnHopelessDisk(t *testing.T, setting string) *Stage {
 	s := New(Options{Switch: new(Switch), Disk: new(DiskCost), Metrics: NewMetrics(prometheus.NewRegistry())})
-	for i := range 2 * leastSlopes {
+	for i := range 2 * minSlopes {
 		bytes := int64(tinyBlock << (i % 2))
 		s.Disk.ObserveSync(bytes, time.Duration(bytes)*time.Millisecond)
 	}

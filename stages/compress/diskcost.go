@@ -30,8 +30,8 @@ type price struct{ fixed, perByte float64 }
 
 func (p price) plus(q price) price { return price{p.fixed + q.fixed, p.perByte + q.perByte} }
 
-// prices returns the best estimate, and one whose bytes are so cheap that noise
-// alone is very unlikely to have put it above the truth.
+// prices returns the best estimate, and a cautious one. Noise can make bytes look
+// costly, which favours compression, so the cautious one takes a lower bound.
 func (d *DiskCost) prices() (likely, cautious price) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -43,12 +43,12 @@ func (d *DiskCost) prices() (likely, cautious price) {
 const (
 	// Two samples give a slope if their sizes differ by this factor, and by this
 	// many bytes.
-	leastContrast = 1.3
-	leastStep     = tinyBlock / 2
-	// leastSlopes must have been seen before bytes have any price.
-	leastSlopes = 6
-	// typicalMemory is about how many samples make up the typical one.
-	typicalMemory = 16
+	minSizeRatio = 1.3
+	minSizeStep  = tinyBlock / 2
+	// minSlopes must have been seen before bytes have any price.
+	minSlopes = 6
+	// typicalSamples is about how many samples make up the typical one.
+	typicalSamples = 16
 	// stallFactor clips a sample that is this many times the typical one. A
 	// lasting change still gets through.
 	stallFactor = 2
@@ -70,15 +70,15 @@ type operation struct {
 func (o *operation) add(s sample) {
 	if o.samples > 0 {
 		step := s.bytes - o.last.bytes
-		if math.Abs(step) >= leastStep && max(s.bytes, o.last.bytes) >= leastContrast*min(s.bytes, o.last.bytes) {
-			o.slopes.add((s.nanos-o.last.nanos)/step, longestWindow)
+		if math.Abs(step) >= minSizeStep && max(s.bytes, o.last.bytes) >= minSizeRatio*min(s.bytes, o.last.bytes) {
+			o.slopes.add((s.nanos-o.last.nanos)/step, maxWindow)
 		}
 	}
 	o.last = s
-	if o.samples == typicalMemory {
+	if o.samples == typicalSamples {
 		s.nanos = min(s.nanos, stallFactor*max(1, o.typical.nanos)*max(1, s.bytes/o.typical.bytes))
 	}
-	o.samples = min(o.samples+1, typicalMemory)
+	o.samples = min(o.samples+1, typicalSamples)
 	o.typical.bytes += (s.bytes - o.typical.bytes) / float64(o.samples)
 	o.typical.nanos += (s.nanos - o.typical.nanos) / float64(o.samples)
 }
@@ -86,7 +86,7 @@ func (o *operation) add(s sample) {
 // priceAt lays a slope through the typical sample. Neither part can be negative,
 // so a disk that has become faster shows before new slopes do.
 func (o *operation) priceAt(slope float64) price {
-	if o.slopes.held < leastSlopes {
+	if o.slopes.count < minSlopes {
 		return price{fixed: o.typical.nanos}
 	}
 	perByte := min(max(0, slope), o.typical.nanos/o.typical.bytes)

@@ -20,17 +20,17 @@ func TestPercentilesAreWithinASixteenth(t *testing.T) {
 		mergeDistribution(&all, &halves[0])
 		mergeDistribution(&all, &halves[1])
 		slices.Sort(values)
-		for _, share := range []float64{0.5, 0.99} {
-			want := time.Duration(values[int(math.Ceil(share*float64(len(values))))-1])
-			if got := all.quantile(share); (got - want).Abs() > want/16+1 {
-				t.Fatalf("quantile %v is %v, want %v", share, got, want)
+		for _, fraction := range []float64{0.5, 0.99} {
+			want := time.Duration(values[int(math.Ceil(fraction*float64(len(values))))-1])
+			if got := all.quantile(fraction); (got - want).Abs() > want/16+1 {
+				t.Fatalf("quantile %v is %v, want %v", fraction, got, want)
 			}
 		}
 	})
 }
 
 func TestABoundCountsWhatEqualsIt(t *testing.T) {
-	for bound := time.Microsecond; bound <= longestBound; bound *= 2 {
+	for bound := time.Microsecond; bound <= maxBound; bound *= 2 {
 		var d distribution[uint64]
 		for _, value := range []time.Duration{0, bound - 1, bound, bound + 1, 1000 * time.Hour} {
 			d.add(value, 1)

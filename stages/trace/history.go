@@ -2,22 +2,22 @@ package trace
 
 import "time"
 
-// tally sums up batches.
-type tally[C counter] struct {
+// summary holds the distributions of a set of batches.
+type summary[C counter] struct {
 	syncs uint64
 	// series has each part's wait and work, and then the total.
 	series []distribution[C]
 }
 
-func newTally[C counter](parts int) tally[C] {
-	return tally[C]{series: make([]distribution[C], 2*parts+1)}
+func newSummary[C counter](parts int) summary[C] {
+	return summary[C]{series: make([]distribution[C], 2*parts+1)}
 }
 
-func (t *tally[C]) wait(part int) *distribution[C] { return &t.series[2*part] }
-func (t *tally[C]) work(part int) *distribution[C] { return &t.series[2*part+1] }
-func (t *tally[C]) total() *distribution[C]        { return &t.series[len(t.series)-1] }
+func (t *summary[C]) wait(part int) *distribution[C] { return &t.series[2*part] }
+func (t *summary[C]) work(part int) *distribution[C] { return &t.series[2*part+1] }
+func (t *summary[C]) total() *distribution[C]        { return &t.series[len(t.series)-1] }
 
-func (t *tally[C]) add(parts []part, weight uint64) {
+func (t *summary[C]) add(parts []part, weight uint64) {
 	var total time.Duration
 	for i, p := range parts {
 		t.wait(i).add(p.wait, weight)
@@ -30,19 +30,19 @@ func (t *tally[C]) add(parts []part, weight uint64) {
 // addSample weighs a batch by its records. Behind a slow stage a few batches are
 // small and quick and one is large and slow, so a mean over batches would be far
 // below what producers see.
-func (t *tally[C]) addSample(s *sample) {
+func (t *summary[C]) addSample(s *sample) {
 	t.add(s.parts[:], uint64(s.records))
-	if s.ledSync {
+	if s.countsSync {
 		t.syncs++
 	}
 }
 
-func (t *tally[C]) reset() {
+func (t *summary[C]) reset() {
 	t.syncs = 0
 	clear(t.series)
 }
 
-func mergeTally[Into, From counter](into *tally[Into], from *tally[From]) {
+func mergeSummary[Into, From counter](into *summary[Into], from *summary[From]) {
 	into.syncs += from.syncs
 	for i := range from.series {
 		mergeDistribution(&into.series[i], &from.series[i])
@@ -52,8 +52,8 @@ func mergeTally[Into, From counter](into *tally[Into], from *tally[From]) {
 // Reach is how far back traces go.
 const Reach = 24 * time.Hour
 
-// level is a ring of slots of one width. It has two more than its reach needs:
-// the one that is filling, and the one in which a window begins.
+// level is a ring of slots of one width. It has two more slots than its reach
+// needs: the one that is filling, and the one in which a window begins.
 type level struct{ width, reach time.Duration }
 
 func (l level) slots() int { return int(l.reach/l.width) + 2 }
@@ -77,50 +77,50 @@ func windowOf(since, now time.Duration) (int, time.Duration) {
 
 type slot struct {
 	start time.Duration
-	tally[uint32]
+	summary[uint32]
 }
 
-// history is the tallies of a day, at three resolutions. A batch touches only
-// the open second, which the first batch of a later one folds into the rest. So
-// nothing runs while the server is idle, and nothing is allocated once it is made.
+// history summarizes a day of batches, at three resolutions. A batch is added only
+// to the open second. The first batch of a later second merges that into the rings,
+// so no timer runs while the server is idle. Nothing is allocated after newHistory.
 type history struct {
 	open     slot
 	rings    [len(levels)][]slot
-	lifetime tally[uint64]
+	lifetime summary[uint64]
 }
 
 func newHistory(parts int) *history {
-	h := &history{open: slot{tally: newTally[uint32](parts)}, lifetime: newTally[uint64](parts)}
+	h := &history{open: slot{summary: newSummary[uint32](parts)}, lifetime: newSummary[uint64](parts)}
 	for i, l := range levels {
 		// One large allocation, whose pages are not resident until they are used.
 		width := len(h.open.series)
 		all := make([]distribution[uint32], width*l.slots())
 		for at := 0; at < len(all); at += width {
-			h.rings[i] = append(h.rings[i], slot{tally: tally[uint32]{series: all[at : at+width]}})
+			h.rings[i] = append(h.rings[i], slot{summary: summary[uint32]{series: all[at : at+width]}})
 		}
 	}
 	return h
 }
 
-// at returns the tally for a batch that ends now.
-func (h *history) at(now time.Duration) *tally[uint32] {
+// at returns the summary for a batch that ends now.
+func (h *history) at(now time.Duration) *summary[uint32] {
 	if now >= h.open.start+time.Second {
-		h.fold()
+		h.closeSecond()
 		h.open.start = now.Truncate(time.Second)
 	}
-	return &h.open.tally
+	return &h.open.summary
 }
 
-func (h *history) fold() {
+func (h *history) closeSecond() {
 	for i, l := range levels {
 		into := &h.rings[i][int(h.open.start/l.width)%len(h.rings[i])]
 		if start := h.open.start.Truncate(l.width); into.start != start {
 			into.start = start
 			into.reset()
 		}
-		mergeTally(&into.tally, &h.open.tally)
+		mergeSummary(&into.summary, &h.open.summary)
 	}
-	mergeTally(&h.lifetime, &h.open.tally)
+	mergeSummary(&h.lifetime, &h.open.summary)
 	h.open.reset()
 }
 
@@ -136,11 +136,11 @@ func (h *history) each(level int, from time.Duration, visit func(*slot)) {
 	}
 }
 
-func (h *history) sumWindow(into *tally[uint64], level int, from time.Duration) {
-	h.each(level, from, func(s *slot) { mergeTally(into, &s.tally) })
+func (h *history) sumWindow(into *summary[uint64], level int, from time.Duration) {
+	h.each(level, from, func(s *slot) { mergeSummary(into, &s.summary) })
 }
 
-func (h *history) sumLifetime(into *tally[uint64]) {
-	mergeTally(into, &h.lifetime)
-	mergeTally(into, &h.open.tally)
+func (h *history) sumLifetime(into *summary[uint64]) {
+	mergeSummary(into, &h.lifetime)
+	mergeSummary(into, &h.open.summary)
 }

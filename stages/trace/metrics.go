@@ -8,8 +8,8 @@ import (
 	"github.com/penstock-buffer/penstock/stages"
 )
 
-// longestBound ends the buckets of the metrics, which double from 1 µs.
-const longestBound = time.Microsecond << 25
+// maxBound ends the buckets of the metrics, which double from 1 µs.
+const maxBound = time.Microsecond << 25
 
 // metrics shows the recorder's own histograms at each scrape, so that a batch is
 // counted only once on the ack path.
@@ -34,23 +34,23 @@ func (m metrics) Describe(out chan<- *prometheus.Desc) {
 
 func (m metrics) Collect(out chan<- prometheus.Metric) {
 	r := m.recorder
-	collectPart := func(sum *tally[uint64], part int, stage stages.Stage, tier stages.Tier) {
+	collectPart := func(sum *summary[uint64], part int, stage stages.Stage, tier stages.Tier) {
 		out <- histogram(m.byStage, sum.wait(part), stage.String(), "wait", tier.String())
 		out <- histogram(m.byStage, sum.work(part), stage.String(), "work", tier.String())
 	}
 	for tier := range stages.Tier(stages.Tiers) {
-		sum := newTally[uint64](int(stages.Bridge))
+		sum := newSummary[uint64](int(stages.Bridge))
 		r.mu.Lock()
 		r.tiers[tier].sumLifetime(&sum)
 		r.mu.Unlock()
 		out <- histogram(m.total, sum.total(), tier.String())
 		for stage := range stages.Bridge {
-			if passes(tier, stage) {
+			if waitsFor(tier, stage) {
 				collectPart(&sum, int(stage), stage, tier)
 			}
 		}
 	}
-	delivered := newTally[uint64](1)
+	delivered := newSummary[uint64](1)
 	r.sinksMu.Lock()
 	for _, sink := range r.sinks {
 		sink.sumLifetime(&delivered)
@@ -62,7 +62,7 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 
 func histogram(desc *prometheus.Desc, d *distribution[uint64], labels ...string) prometheus.Metric {
 	buckets := map[float64]uint64{}
-	for bound := time.Microsecond; bound <= longestBound; bound *= 2 {
+	for bound := time.Microsecond; bound <= maxBound; bound *= 2 {
 		buckets[float64(bound)/float64(time.Second)] = d.countUpTo(bound)
 	}
 	return prometheus.MustNewConstHistogram(desc, d.count, d.sum/float64(time.Second), buckets, labels...)

@@ -15,16 +15,17 @@ import (
 
 // Recorder takes the traces of one stream. It runs no goroutine.
 //
-// Its times count from its birth on the monotonic clock, so a step of the wall
+// Its times count from its creation on the monotonic clock, so a step of the wall
 // clock cannot disorder them. Readers only copy and add while they hold mu,
 // since the ack stage waits for it.
 type Recorder struct {
-	born stages.Instant
+	created stages.Instant
 
 	mu      sync.Mutex
 	tiers   [stages.Tiers]*history
 	samples samples
-	// lastSyncs tells the batches that shared a sync, even if shards interleave.
+	// Several batches may wait for one sync, and shards interleave. lastSyncs
+	// remembers the latest few, so that each is counted once.
 	lastSyncs                    [4]stages.Span
 	rolledUntil, compactingUntil time.Duration
 	collections                  collections
@@ -35,7 +36,7 @@ type Recorder struct {
 
 // NewRecorder registers the histograms.
 func NewRecorder(registry prometheus.Registerer) *Recorder {
-	r := &Recorder{born: stages.Now(), sinks: map[string]*history{}, rolledUntil: math.MinInt64, compactingUntil: math.MinInt64}
+	r := &Recorder{created: stages.Now(), sinks: map[string]*history{}, rolledUntil: math.MinInt64, compactingUntil: math.MinInt64}
 	for tier := range r.tiers {
 		r.tiers[tier] = newHistory(int(stages.Bridge))
 	}
@@ -44,16 +45,16 @@ func NewRecorder(registry prometheus.Registerer) *Recorder {
 	return r
 }
 
-// clock returns the recorder's age, and its birth by today's wall clock.
-func (r *Recorder) clock() (age time.Duration, born time.Time) {
-	age = stages.Now().Sub(r.born)
+// clock returns the recorder's age, and its creation time by the current wall clock.
+func (r *Recorder) clock() (age time.Duration, created time.Time) {
+	age = stages.Now().Sub(r.created)
 	return age, time.Now().Add(-age)
 }
 
 // Acked records a batch whose acks of a tier were written during a span. It does
 // not allocate, and reads a clock only once a second.
 func (r *Recorder) Acked(batch *stages.Batch, tier stages.Tier, ack stages.Span) {
-	s := sampleOf(batch, tier, ack, r.born)
+	s := sampleOf(batch, tier, ack, r.created)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s.start < r.rolledUntil || batch.Rolled {
@@ -67,13 +68,13 @@ func (r *Recorder) Acked(batch *stages.Batch, tier stages.Tier, ack stages.Span)
 	}
 	if tier == stages.Durable && !slices.Contains(r.lastSyncs[:], batch.Stamps.Fsync) {
 		copy(r.lastSyncs[1:], r.lastSyncs[:])
-		r.lastSyncs[0], s.ledSync = batch.Stamps.Fsync, true
+		r.lastSyncs[0], s.countsSync = batch.Stamps.Fsync, true
 	}
 	if r.samples.beginsSecond(&s) {
 		// Marked now, since the runtime forgets collections long before a day ends.
-		_, born := r.clock()
+		_, created := r.clock()
 		r.collections.read()
-		r.collections.mark(&r.samples.open, born)
+		r.collections.mark(&r.samples.open, created)
 		r.samples.closeSecond()
 	}
 	r.samples.add(&s)
@@ -82,8 +83,8 @@ func (r *Recorder) Acked(batch *stages.Batch, tier stages.Tier, ack stages.Span)
 
 // Compacted marks the batches that a segment's compaction overlapped.
 func (r *Recorder) Compacted(start time.Time, took time.Duration) {
-	_, born := r.clock()
-	began := start.Sub(born)
+	_, created := r.clock()
+	began := start.Sub(created)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.compactingUntil = began + took
@@ -98,5 +99,5 @@ func (r *Recorder) Delivered(sink string, wait, work time.Duration) {
 	if r.sinks[sink] == nil {
 		r.sinks[sink] = newHistory(1)
 	}
-	r.sinks[sink].at(stages.Now().Sub(r.born)).add([]part{{wait, work}}, 1)
+	r.sinks[sink].at(stages.Now().Sub(r.created)).add([]part{{wait, work}}, 1)
 }

@@ -88,8 +88,8 @@ func TestLastNightsSpikeIsKeptForADay(t *testing.T) {
 		ackEach(r, 5*1800, 2*time.Second)
 		for _, lookBack := range []time.Duration{10 * time.Minute, time.Hour, 3 * time.Hour, Reach, 2 * Reach} {
 			report := r.Report(time.Now().Add(-lookBack))
-			span, least := report.To.Sub(report.From), min(lookBack, Reach)
-			if got := report.Tiers[0].Batches; span < least || span > least+least/6 || got != uint64((span+2*time.Second)/(2*time.Second)) {
+			span, minSpan := report.To.Sub(report.From), min(lookBack, Reach)
+			if got := report.Tiers[0].Batches; span < minSpan || span > minSpan+minSpan/6 || got != uint64((span+2*time.Second)/(2*time.Second)) {
 				t.Errorf("%v back: %d batches in %v", lookBack, got, span)
 			}
 			if got := report.Slowest[0].Total; got != Seconds(2*time.Second) {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Report is where the time went between two moments. Its JSON is kept for good.
+// Report is where the time went between two moments. Its JSON is a stable format.
 type Report struct {
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
@@ -100,5 +100,5 @@ func (s *Seconds) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// Share returns the part that s is of a whole, from 0 to 1.
-func (s Seconds) Share(whole Seconds) float64 { return float64(s) / float64(max(1, whole)) }
+// Fraction returns s divided by whole.
+func (s Seconds) Fraction(whole Seconds) float64 { return float64(s) / float64(max(1, whole)) }

@@ -27,19 +27,19 @@ func (o overlaps) names() (names []string) {
 	return names
 }
 
-// sample is one batch's way from its first byte read to its last ack of a tier.
+// sample is one batch's timing from its first byte read to its last ack of a tier.
 type sample struct {
 	// number is 0 in a place that holds no sample yet.
 	number uint64
-	// start and end count from the recorder's birth, on the monotonic clock.
+	// start and end count from the recorder's creation, on the monotonic clock.
 	start, end time.Duration
 	// parts add up to the total. A buffered batch spends nothing in fsync.
 	parts    [stages.Bridge]part
 	records  int32
 	tier     stages.Tier
 	overlaps overlaps
-	// ledSync is true for one batch of those that shared a sync.
-	ledSync bool
+	// countsSync is true for only one of the batches that waited for the same sync.
+	countsSync bool
 }
 
 func (s *sample) total() time.Duration { return s.end - s.start }
@@ -50,14 +50,14 @@ func (s *sample) markIfDuring(start, end time.Duration, mark overlaps) {
 	}
 }
 
-// passes reports whether acks of a tier wait for a stage.
-func passes(tier stages.Tier, stage stages.Stage) bool {
+// waitsFor reports whether acks of a tier wait for a stage.
+func waitsFor(tier stages.Tier, stage stages.Stage) bool {
 	return tier == stages.Durable || stage != stages.Fsync
 }
 
-func sampleOf(batch *stages.Batch, tier stages.Tier, ack stages.Span, born stages.Instant) sample {
+func sampleOf(batch *stages.Batch, tier stages.Tier, ack stages.Span, created stages.Instant) sample {
 	stamps := &batch.Stamps
-	s := sample{start: stamps.Received.Sub(born), tier: tier, records: int32(batch.ByTier[tier])}
+	s := sample{start: stamps.Received.Sub(created), tier: tier, records: int32(batch.ByTier[tier])}
 	// A pass over the sockets may begin before the oldest request arrives.
 	queued := stamps.Queued.Sub(stamps.Received)
 	reading := min(stamps.Reading, queued)
@@ -71,10 +71,10 @@ func sampleOf(batch *stages.Batch, tier stages.Tier, ack stages.Span, born stage
 	}
 	pass(stages.Compress, stamps.Compress)
 	pass(stages.Write, stamps.Write)
-	if passes(tier, stages.Fsync) {
+	if waitsFor(tier, stages.Fsync) {
 		pass(stages.Fsync, stamps.Fsync)
 	}
 	pass(stages.Ack, ack)
-	s.end = reached.Sub(born)
+	s.end = reached.Sub(created)
 	return s
 }

@@ -84,9 +84,9 @@ type collections struct{ stats debug.GCStats }
 func (c *collections) read() { debug.ReadGCStats(&c.stats) }
 
 // mark notes on a sample whether the pause that ends a collection fell in it.
-func (c *collections) mark(s *sample, born time.Time) {
+func (c *collections) mark(s *sample, created time.Time) {
 	for i, ended := range c.stats.PauseEnd { // the latest is first
-		end := ended.Sub(born)
+		end := ended.Sub(created)
 		if end < s.start {
 			return
 		}

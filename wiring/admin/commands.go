@@ -58,8 +58,8 @@ func addCommands(routes *http.ServeMux, p *Parts, log *zap.Logger) {
 	routes.Handle("POST "+RouteCompression, handleCommand(c.setCompression))
 }
 
-// handleCommand refuses a field that it does not know: passing over part of a newer
-// release's filter would drop letters that were not selected.
+// handleCommand refuses unknown fields. A newer release's command may have a filter
+// that this one lacks, and ignoring it would drop letters that were not selected.
 func handleCommand[Command, Result any](run func(context.Context, Command) (Result, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var command Command
@@ -75,11 +75,11 @@ func handleCommand[Command, Result any](run func(context.Context, Command) (Resu
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(result) // the caller has gone
+		_ = json.NewEncoder(w).Encode(result) // fails only if the caller has gone
 	}
 }
 
-func (c commands) changeLetters(did string, change deadletter.Change) func(context.Context, LetterCommand) (LetterResult, error) {
+func (c commands) changeLetters(logMessage string, change deadletter.Change) func(context.Context, LetterCommand) (LetterResult, error) {
 	return func(ctx context.Context, command LetterCommand) (LetterResult, error) {
 		b, err := c.findBridge(command.Stream, command.Sink)
 		if err != nil {
@@ -87,7 +87,7 @@ func (c commands) changeLetters(did string, change deadletter.Change) func(conte
 		}
 		letters, err := b.ChangeLetters(ctx, change, command.Filter)
 		if letters > 0 {
-			b.Log.Info(did, zap.Int("letters", letters))
+			b.Log.Info(logMessage, zap.Int("letters", letters))
 		}
 		return LetterResult{letters}, err
 	}

@@ -24,7 +24,7 @@ import (
 // SocketPath returns where a data folder's server takes commands.
 func SocketPath(dataDir string) string { return filepath.Join(dataDir, "penstock.admin") }
 
-// Parts are a server's stages, as far as they can be looked at or steered.
+// Parts are the pieces of a running server that the routes read or change.
 type Parts struct {
 	// Started is set once recovery is done. Streams must not be read before.
 	Started     atomic.Bool

@@ -8,7 +8,7 @@ import (
 	"github.com/penstock-buffer/penstock/stages/trace"
 )
 
-// Status is the answer of /status. Its JSON is kept for good. Counts are since
+// Status is the answer of /status. Its JSON is a stable format. Counts are since
 // the start.
 type Status struct {
 	Readiness

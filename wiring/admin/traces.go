@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-buffer/penstock/stages/trace"
 )
 
-// Traces is the answer of /traces. Its JSON is kept for good.
+// Traces is the answer of /traces. Its JSON is a stable format.
 type Traces struct {
 	Stream string `json:"stream"`
 	trace.Report

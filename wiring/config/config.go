@@ -104,10 +104,10 @@ func (c Config) SegmentSizeOf(s Stream) int64 {
 	if c.SegmentSize != 0 {
 		return c.SegmentSize
 	}
-	fitting := cmp.Or(s.MaxDisk, c.MaxDisk) / c.leastSegments()
+	fitting := cmp.Or(s.MaxDisk, c.MaxDisk) / c.minSegments()
 	return min(max(fitting-fitting%minSegmentSize, minSegmentSize), defaultSegmentSize)
 }
 
-// leastSegments leaves room for a backlog beside each shard's open segment and
-// spare, the reserve and the dead letters.
-func (c Config) leastSegments() int64 { return 4*int64(max(c.Shards, 1)) + 4 }
+// minSegments is how many segments a stream's cap must hold. Each shard's open
+// segment and spare, the reserve and the dead letters must leave room for a backlog.
+func (c Config) minSegments() int64 { return 4*int64(max(c.Shards, 1)) + 4 }

@@ -46,7 +46,8 @@ func load(flags *pflag.FlagSet, environ []string, fallbackFile string) (Config, 
 	return c, variables.warnings(c), nil
 }
 
-// applyFile needs a file that was named, and takes the fallback if it can.
+// applyFile reads the named file, or else the fallback. Only the fallback may be
+// missing or unreadable.
 func (c *Config) applyFile(named, fallback string) error {
 	file := fallback
 	if named != "" {

@@ -72,9 +72,9 @@ func keyOf(s Stream, name string) string {
 func (c Config) checkCaps() error {
 	for _, s := range c.AllStreams() {
 		segment := c.SegmentSizeOf(s)
-		if least := c.leastSegments() * segment; s.MaxDisk < least {
+		if minDisk := c.minSegments() * segment; s.MaxDisk < minDisk {
 			return fmt.Errorf("%s: %s is too small for %d segments of %s; give at least %s",
-				keyOf(s, "max-disk"), exactSize(s.MaxDisk), c.leastSegments(), exactSize(segment), exactSize(least))
+				keyOf(s, "max-disk"), exactSize(s.MaxDisk), c.minSegments(), exactSize(segment), exactSize(minDisk))
 		}
 	}
 	return nil

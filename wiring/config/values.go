@@ -19,7 +19,7 @@ import (
 
 const off = "off"
 
-// word is text that an optional function vouches for.
+// word is text, which valid checks unless it is nil.
 type word struct {
 	field *string
 	valid func(string) error
@@ -101,7 +101,8 @@ type address struct{ field *string }
 func (a address) String() string { return *a.field }
 
 func (a address) set(text string) error {
-	if *a.field = text; text == off {
+	*a.field = text
+	if text == off {
 		*a.field = ""
 	}
 	return a.check()
@@ -127,7 +128,8 @@ type duration struct{ field *time.Duration }
 func (d duration) String() string { return d.field.String() }
 
 func (d duration) set(text string) (err error) {
-	if *d.field, err = time.ParseDuration(text); err != nil {
+	*d.field, err = time.ParseDuration(text)
+	if err != nil {
 		return fmt.Errorf("%q is not a duration such as 500ms, 30s or 2h", text)
 	}
 	return d.check()
@@ -160,8 +162,8 @@ func (d delay) set(text string) error {
 
 // size is a number of bytes. A field that holds 0 was not given.
 type size struct {
-	field       *int64
-	least, most int64
+	field    *int64
+	min, max int64
 }
 
 // capOf leaves the lower limit to Validate, which knows the segment size.
@@ -175,7 +177,8 @@ func (s size) String() string {
 }
 
 func (s size) set(text string) (err error) {
-	if *s.field, err = setting.ParseSize(text); err != nil {
+	*s.field, err = setting.ParseSize(text)
+	if err != nil {
 		return err
 	}
 	if *s.field == 0 {
@@ -186,10 +189,10 @@ func (s size) set(text string) (err error) {
 
 func (s size) check() error {
 	switch {
-	case *s.field != 0 && *s.field < s.least:
-		return fmt.Errorf("%s is below the least, %s", s, exactSize(s.least))
-	case *s.field > s.most:
-		return fmt.Errorf("%s is above the most, %s", s, exactSize(s.most))
+	case *s.field != 0 && *s.field < s.min:
+		return fmt.Errorf("%s is below the least, %s", s, exactSize(s.min))
+	case *s.field > s.max:
+		return fmt.Errorf("%s is above the most, %s", s, exactSize(s.max))
 	}
 	return nil
 }
@@ -206,21 +209,22 @@ func exactSize(bytes int64) string {
 // count is a whole number from 1.
 type count struct {
 	field *int
-	most  int
+	max   int
 }
 
 func (c count) String() string { return strconv.Itoa(*c.field) }
 
 func (c count) set(text string) (err error) {
-	if *c.field, err = strconv.Atoi(text); err != nil {
-		return fmt.Errorf("%q is not a whole number from 1 to %d", text, c.most)
+	*c.field, err = strconv.Atoi(text)
+	if err != nil {
+		return fmt.Errorf("%q is not a whole number from 1 to %d", text, c.max)
 	}
 	return c.check()
 }
 
 func (c count) check() error {
-	if *c.field < 1 || *c.field > c.most {
-		return fmt.Errorf("%s is not a whole number from 1 to %d", c, c.most)
+	if *c.field < 1 || *c.field > c.max {
+		return fmt.Errorf("%s is not a whole number from 1 to %d", c, c.max)
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ func variablesIn(environ []string) variables {
 	found := variables{}
 	for _, entry := range environ {
 		name, text, _ := strings.Cut(entry, "=")
-		if text = strings.TrimSpace(text); text != "" && strings.HasPrefix(name, variablePrefix) {
+		text = strings.TrimSpace(text)
+		if text != "" && strings.HasPrefix(name, variablePrefix) {
 			found[name] = text
 		}
 	}

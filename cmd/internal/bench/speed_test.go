@@ -114,7 +114,7 @@ func compareCompaction(b *testing.B, steady load) {
 			seconds(without.rounds[round].P90), seconds(without.rounds[round].P99), seconds(with.rounds[round].P90), seconds(with.rounds[round].P99))
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(medianOver(b.N, func(i int) float64 { return with.rounds[i].P99.Share(without.rounds[i].P99) }), "p99-with/without")
+	b.ReportMetric(medianOver(b.N, func(i int) float64 { return with.rounds[i].P99.Fraction(without.rounds[i].P99) }), "p99-with/without")
 	b.ReportMetric(with.compactions(b), "segments-compacted")
 	b.ReportMetric(owed, "most-segments-owed")
 }

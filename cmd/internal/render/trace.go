@@ -56,7 +56,7 @@ func Waterfalls(out io.Writer, slowest []trace.Batch) {
 		}
 		fmt.Fprintf(out, "\n  %-9s%9s%9s\n", "", "wait", "work")
 		var reached trace.Seconds
-		column := func(at trace.Seconds) int { return int(math.Round(width * at.Share(batch.Total))) }
+		column := func(at trace.Seconds) int { return int(math.Round(width * at.Fraction(batch.Total))) }
 		for _, stage := range batch.Stages {
 			arrived, began, ended := column(reached), column(reached+stage.Wait), column(reached+stage.Wait+stage.Work)
 			reached += stage.Wait + stage.Work
@@ -76,7 +76,7 @@ func spreadCells(s trace.Spread) string {
 }
 
 func shareRow(out io.Writer, stage, phase string, part, total trace.Spread, cell string) {
-	share := part.Mean.Share(total.Mean)
+	share := part.Mean.Fraction(total.Mean)
 	bar := strings.Repeat(cell, max(0, int(math.Round(barWidth*share))))
 	row := fmt.Sprintf("  %-9s%s%s%6.1f%%  %s", stage, phase, spreadCells(part), 100*share, bar)
 	fmt.Fprintln(out, strings.TrimRight(row, " "))
