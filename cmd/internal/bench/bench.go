@@ -3,8 +3,6 @@
 //
 // Speeds drift on a shared machine, so things are compared in short alternating
 // rounds, by the median of the rounds' ratios.
-//
-// It is not offered for outside use.
 package bench
 
 import (

@@ -1,7 +1,5 @@
 // Package inspect finds what a command's arguments name in a data folder, and
 // prints records. The work on the files is the store's, in package offline.
-//
-// It is not offered for outside use.
 package inspect
 
 import (

@@ -1,7 +1,5 @@
 // Package migrate moves a weir installation to Penstock: it converts the
 // settings, and imports the records that weir has not delivered.
-//
-// It is not offered for outside use.
 package migrate
 
 import (

@@ -1,7 +1,5 @@
 // Package render prints what commands report: tables, figures, JSON and
 // progress.
-//
-// It is not offered for outside use.
 package render
 
 import (

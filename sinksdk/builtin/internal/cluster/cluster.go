@@ -1,7 +1,5 @@
 // Package cluster reads the settings that the sinks for clustered servers
 // share: a list of hosts, a login, and whether to use TLS.
-//
-// It is not offered for outside use.
 package cluster
 
 import (

@@ -1,6 +1,4 @@
 // Package expect holds the checks that the tests of several sinks share.
-//
-// It is not offered for outside use, and only tests import it.
 package expect
 
 import (

@@ -1,6 +1,4 @@
 // Package httpcall is what the sinks that speak HTTP share.
-//
-// It is not offered for outside use.
 package httpcall
 
 import (

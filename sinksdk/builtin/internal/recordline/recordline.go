@@ -1,7 +1,5 @@
 // Package recordline spells records one a line, for the sinks that store or send
 // them so.
-//
-// It is not offered for outside use.
 package recordline
 
 import (

@@ -1,7 +1,5 @@
 // Package sqlsink is what the PostgreSQL and MySQL sinks share: their options,
 // the mapping of records to rows, and exactly-once by a high-water mark.
-//
-// It is not offered for outside use.
 package sqlsink
 
 import (

@@ -1,6 +1,4 @@
 // Package tlsfiles reads the options by which a sink names its certificates.
-//
-// It is not offered for outside use.
 package tlsfiles
 
 import (
