@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// longestBench bounds the memory of the latencies, which are all kept.
-	longestBench     = 5 * time.Minute
-	highestBenchRate = 1_000_000
+	// maxBenchDuration bounds the memory of the latencies, which are all kept.
+	maxBenchDuration = 5 * time.Minute
+	maxBenchRate     = 1_000_000
 )
 
 func (a *app) benchCommand() *cobra.Command {
@@ -81,10 +81,10 @@ func makeBenchmark[Report interface{ Print(io.Writer) error }](cmd *cobra.Comman
 			return errors.New("bench uses no data folder; name a folder on the disk to measure with --dir")
 		case o.Dir == "":
 			return errors.New("--dir is empty")
-		case o.Duration <= 0 || o.Duration > longestBench:
-			return fmt.Errorf("--duration: %s is not above 0 and at most %s", o.Duration, longestBench)
-		case o.Rate < 1 || o.Rate > highestBenchRate:
-			return fmt.Errorf("--rate: %d is not from 1 to %s", o.Rate, render.Count(highestBenchRate))
+		case o.Duration <= 0 || o.Duration > maxBenchDuration:
+			return fmt.Errorf("--duration: %s is not above 0 and at most %s", o.Duration, maxBenchDuration)
+		case o.Rate < 1 || o.Rate > maxBenchRate:
+			return fmt.Errorf("--rate: %d is not from 1 to %s", o.Rate, render.Count(maxBenchRate))
 		case !flags.Changed("corpus"):
 			o.Corpus = bench.BuiltInCorpus()
 		default:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-buffer/penstock/cmd/internal/render"
 	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
@@ -36,8 +37,8 @@ It goes on past damage, and then exits 1. It needs no server and changes nothing
 				return err
 			}
 		}
-		read := &folderRead{cmd: cmd}
-		if !printsToTerminal(cmd) {
+		read := newFolderRead(cmd, "")
+		if !render.IsTerminal(cmd.OutOrStdout()) {
 			read.label = "exporting"
 		}
 		return cmp.Or(folder.EachRecord(source, exporter.Record, read.warn, read.advance), exporter.Close(), read.finish())

@@ -43,7 +43,7 @@ func (a *app) exportLettersCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		read := &folderRead{cmd: cmd}
+		read := newFolderRead(cmd, "")
 		err = selection.each(read.warn, func(_ offline.Sink, l deadletter.Letter) error {
 			if l.IsRequeued() {
 				return nil

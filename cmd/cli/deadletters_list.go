@@ -28,7 +28,7 @@ func (a *app) listLettersCommand() *cobra.Command {
 		if *asJSON {
 			list = selection.listJSON
 		}
-		read, out := &folderRead{cmd: cmd}, bufio.NewWriter(cmd.OutOrStdout())
+		read, out := newFolderRead(cmd, ""), bufio.NewWriter(cmd.OutOrStdout())
 		return cmp.Or(list(out, read), out.Flush(), read.finish())
 	}
 	return cmd

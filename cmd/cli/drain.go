@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -45,12 +44,12 @@ func (a *app) drain(cmd *cobra.Command) error {
 	}
 	ctx, restore := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 	defer restore()
-	view := newDrainView(cmd.ErrOrStderr())
+	view := drainView{render.NoProgress(cmd.ErrOrStderr())}
 	running, err := a.launch(ctx, cmd, fx.Supply(stages.Environment{Offline: true}), fx.Replace(view.logger(settings.LogLevel)))
 	if err != nil {
 		return err
 	}
-	err = drainInView(ctx, running, view)
+	err = view.drain(ctx, running)
 	restore() // a second signal ends the process at once
 	err = cmp.Or(err, running.stop())
 	printDrained(cmd.OutOrStdout(), running.parts)
@@ -63,12 +62,6 @@ func checkDrainable(dataDir string) error {
 		return err
 	}
 	return folder.CheckOwner()
-}
-
-func drainInView(ctx context.Context, running *launched, view *drainView) error {
-	drained := make(chan error, 1)
-	go func() { drained <- running.server.Drain(ctx) }()
-	return view.follow(running.parts, drained)
 }
 
 func printDrained(out io.Writer, parts *admin.Parts) {

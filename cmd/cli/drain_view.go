@@ -1,9 +1,8 @@
 package cli
 
 import (
-	"io"
+	"context"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,20 +15,10 @@ import (
 const drainRefresh = 100 * time.Millisecond
 
 // drainView is a bar for the backlog, with the server's warnings above it.
-type drainView struct {
-	out io.Writer
-	// bar is silent until recovery has counted the backlog.
-	bar atomic.Pointer[render.Progress]
-}
-
-func newDrainView(out io.Writer) *drainView {
-	v := &drainView{out: out}
-	v.bar.Store(render.NoProgress(out))
-	return v
-}
+type drainView struct{ bar *render.Progress }
 
 // logger always passes warnings, which is how a sink says why it holds.
-func (v *drainView) logger(levelName string) *zap.Logger {
+func (v drainView) logger(levelName string) *zap.Logger {
 	level := zapcore.WarnLevel
 	if levelName == zapcore.DebugLevel.String() {
 		level = zapcore.DebugLevel
@@ -39,26 +28,25 @@ func (v *drainView) logger(levelName string) *zap.Logger {
 }
 
 // Write takes one line of the log.
-func (v *drainView) Write(line []byte) (int, error) {
-	v.bar.Load().Say("penstock: " + render.Printable(strings.TrimSpace(string(line))))
+func (v drainView) Write(line []byte) (int, error) {
+	v.bar.Say("penstock: " + render.Printable(strings.TrimSpace(string(line))))
 	return len(line), nil
 }
 
-// follow shows the backlog shrink, and returns the drain's outcome.
-func (v *drainView) follow(parts *admin.Parts, drained <-chan error) error {
-	left := totalBacklog(parts)
-	bar := render.NewProgress(v.out, "delivering", left, render.Items)
-	v.bar.Store(bar)
-	defer bar.Close()
-	refresh := time.NewTicker(drainRefresh)
-	defer refresh.Stop()
-	for {
+// drain shows the backlog shrink, and returns the drain's outcome.
+func (v drainView) drain(ctx context.Context, running *launched) error {
+	drained := make(chan error, 1)
+	go func() { drained <- running.server.Drain(ctx) }()
+	left := totalBacklog(running.parts)
+	v.bar.Start("delivering", left, render.Items)
+	defer v.bar.Close()
+	for refresh := time.Tick(drainRefresh); ; {
 		select {
 		case err := <-drained:
 			return err
-		case <-refresh.C:
-			now := min(left, totalBacklog(parts))
-			bar.Add(left - now)
+		case <-refresh:
+			now := min(left, totalBacklog(running.parts))
+			v.bar.Add(left - now)
 			left = now
 		}
 	}

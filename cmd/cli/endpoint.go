@@ -47,7 +47,11 @@ func addEndpointFlags(cmd *cobra.Command) *endpointFlags {
 	return f
 }
 
-func (f *endpointFlags) resolve(cmd *cobra.Command, settings config.Config) (endpoint, error) {
+func (a *app) endpoint(cmd *cobra.Command, f *endpointFlags) (endpoint, error) {
+	settings, err := a.settings(cmd)
+	if err != nil {
+		return endpoint{}, err
+	}
 	given := cmd.Flags().Changed
 	switch {
 	case given("socket") && given("tls-addr"):
@@ -77,9 +81,9 @@ func localEndpoint(settings config.Config, stream string) endpoint {
 }
 
 func streamEndpoint(settings config.Config, stream config.Stream, hint string) endpoint {
-	e := endpoint{address: stream.Socket, hint: hint}
+	e := endpoint{address: stream.Socket, hint: hint, server: adminClient{settings.DataDir}}
 	if !setsSocket(settings, stream.Name) {
-		e.stream, e.server = stream.Name, adminClient{settings.DataDir}
+		e.stream = stream.Name
 	}
 	return e
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -33,48 +32,37 @@ func (a *app) streams(cmd *cobra.Command, name string) (folder *inspect.Folder, 
 func formatFlag(cmd *cobra.Command) func() (*inspect.Exporter, error) {
 	format := cmd.Flags().String("format", "json", "the `FORMAT`: json for one object a line, lines for the bare records")
 	return func() (*inspect.Exporter, error) {
-		return inspect.NewExporter(cmd.OutOrStdout(), *format, printsToTerminal(cmd))
+		return inspect.NewExporter(cmd.OutOrStdout(), *format, render.IsTerminal(cmd.OutOrStdout()))
 	}
-}
-
-func printsToTerminal(cmd *cobra.Command) bool {
-	file, ok := cmd.OutOrStdout().(*os.File)
-	return ok && render.IsTerminal(file)
 }
 
 // folderRead shows the progress of a read, and the damage that it meets.
 type folderRead struct {
-	cmd *cobra.Command
 	// label is "" for no bar.
 	label   string
-	bar     *render.Progress // nil until the total is known
+	bar     *render.Progress
 	damaged int
 }
 
+func newFolderRead(cmd *cobra.Command, label string) *folderRead {
+	return &folderRead{label: label, bar: render.NoProgress(cmd.ErrOrStderr())}
+}
+
 func (r *folderRead) advance(bytes, total int64) {
-	if r.label == "" {
-		return
+	if r.label != "" {
+		r.bar.Start(r.label, total, render.Bytes)
+		r.bar.Add(bytes)
 	}
-	if r.bar == nil {
-		r.bar = render.NewProgress(r.cmd.ErrOrStderr(), r.label, total, render.Bytes)
-	}
-	r.bar.Add(bytes)
 }
 
 func (r *folderRead) warn(damage offline.Damage) {
 	r.damaged++
-	voice := r.bar
-	if voice == nil {
-		voice = render.NoProgress(r.cmd.ErrOrStderr())
-	}
-	voice.Say("penstock: damage: " + render.Printable(damage.String()))
+	r.bar.Say("penstock: damage: " + render.Printable(damage.String()))
 }
 
 // finish erases the bar, and fails if damage was met.
 func (r *folderRead) finish() error {
-	if r.bar != nil {
-		r.bar.Close()
-	}
+	r.bar.Close()
 	if r.damaged > 0 {
 		return fmt.Errorf("damage in %s was passed over; all else was printed", render.Plural(r.damaged, "place"))
 	}

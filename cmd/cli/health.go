@@ -45,11 +45,7 @@ only that the server answers.`,
 }
 
 func (a *app) checkHealth(cmd *cobra.Command, where *endpointFlags) error {
-	settings, err := a.settings(cmd)
-	if err != nil {
-		return err
-	}
-	target, err := where.resolve(cmd, settings)
+	target, err := a.endpoint(cmd, where)
 	if err != nil {
 		return err
 	}
@@ -60,7 +56,7 @@ func (a *app) checkHealth(cmd *cobra.Command, where *endpointFlags) error {
 	if err := producer.Close(); err != nil || target.tls != nil {
 		return err
 	}
-	return checkReadiness(cmd, adminClient{settings.DataDir}, target.address, string(*where.stream))
+	return checkReadiness(cmd, target.server, target.address, string(*where.stream))
 }
 
 // checkReadiness asks through the data folder, since the wire protocol's health

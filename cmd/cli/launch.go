@@ -17,8 +17,8 @@ import (
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
 
-// diskPatience is how long a stop waits for the disk, beyond --drain-on-stop.
-const diskPatience = 30 * time.Second
+// diskStopTimeout is how long a stop waits for the disk, beyond --drain-on-stop.
+const diskStopTimeout = 30 * time.Second
 
 // launched is a server that this process runs.
 type launched struct {
@@ -60,7 +60,7 @@ func (l *launched) Shutdown(...fx.ShutdownOption) error {
 }
 
 func (l *launched) stop() error {
-	ctx, cancel := context.WithTimeout(context.Background(), l.settings.DrainOnStop+diskPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), l.settings.DrainOnStop+diskStopTimeout)
 	defer cancel()
 	return l.app.Stop(ctx)
 }

@@ -28,26 +28,6 @@ type app struct {
 	environ   []string
 }
 
-func (a *app) commands() []*cobra.Command {
-	return []*cobra.Command{
-		a.serveCommand(),
-		a.pushCommand(),
-		a.statusCommand(),
-		a.traceCommand(),
-		a.healthCommand(),
-		a.metricsCommand(),
-		a.setCommand(),
-		a.deadLettersCommand(),
-		a.forgetCommand(),
-		a.segmentsCommand(),
-		a.verifyCommand(),
-		a.catCommand(),
-		a.drainCommand(),
-		a.benchCommand(),
-		a.migrateCommand(),
-	}
-}
-
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "penstock",
@@ -64,7 +44,23 @@ PENSTOCK_MAX_DISK), then a TOML file, then defaults.`,
 	}
 	root.SetVersionTemplate("penstock {{.Version}}\n")
 	config.AddFlags(root.PersistentFlags(), "config", "data-dir")
-	root.AddCommand(a.commands()...)
+	root.AddCommand(
+		a.serveCommand(),
+		a.pushCommand(),
+		a.statusCommand(),
+		a.traceCommand(),
+		a.healthCommand(),
+		a.metricsCommand(),
+		a.setCommand(),
+		a.deadLettersCommand(),
+		a.forgetCommand(),
+		a.segmentsCommand(),
+		a.verifyCommand(),
+		a.catCommand(),
+		a.drainCommand(),
+		a.benchCommand(),
+		a.migrateCommand(),
+	)
 	return root
 }
 

@@ -123,12 +123,9 @@ func importWeir(cmd *cobra.Command, job migrate.Import, stream string) (migrate.
 	}
 	var shown int64
 	bar := render.NoProgress(cmd.ErrOrStderr())
-	defer func() { bar.Close() }()
+	defer bar.Close()
 	job.Progress = func(read, total int64) {
-		if shown == 0 {
-			bar.Close()
-			bar = render.NewProgress(cmd.ErrOrStderr(), "importing", total, render.Bytes)
-		}
+		bar.Start("importing", total, render.Bytes)
 		bar.Add(read - shown)
 		shown = read
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 
 	"github.com/penstock-buffer/penstock/client"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
@@ -58,18 +59,15 @@ func (a *app) push(cmd *cobra.Command, f *pushFlags, files []string) error {
 	if err != nil {
 		return fmt.Errorf("%w; nothing was sent", err)
 	}
-	settings, err := a.settings(cmd)
-	if err != nil {
-		return err
-	}
-	target, err := f.where.resolve(cmd, settings)
+	target, err := a.endpoint(cmd, f.where)
 	if err != nil {
 		return err
 	}
 
 	progress := inputs.progress(cmd.ErrOrStderr())
 	defer progress.Close()
-	options.OnRetry = announceWaits(progress)
+	waits := rate.Sometimes{Interval: time.Minute}
+	options.OnRetry = func(cause error) { waits.Do(func() { progress.Say("penstock: waiting: " + cause.Error()) }) }
 	producer, err := target.connect(cmd.Context(), options)
 	if err != nil {
 		return err
@@ -103,17 +101,6 @@ func (f *pushFlags) clientOptions() (client.Options, error) {
 		return options, fmt.Errorf("--max-wait: %s is negative", f.maxWait)
 	}
 	return options, nil
-}
-
-// announceWaits says why nothing moves: at once, and then once a minute.
-func announceWaits(progress *render.Progress) func(cause error) {
-	var said time.Time
-	return func(cause error) {
-		if time.Since(said) >= time.Minute {
-			said = time.Now()
-			progress.Say("penstock: waiting: " + cause.Error())
-		}
-	}
 }
 
 var errInterrupted = errors.New("interrupted")

@@ -49,7 +49,7 @@ level.`,
 		restore() // a second signal ends the process at once
 		running.log.Info("stopping")
 		// systemd then waits as long as the stop may take, whatever --drain-on-stop is.
-		running.notify(fmt.Sprintf("%s\nEXTEND_TIMEOUT_USEC=%d", daemon.SdNotifyStopping, (running.settings.DrainOnStop + diskPatience).Microseconds()))
+		running.notify(fmt.Sprintf("%s\nEXTEND_TIMEOUT_USEC=%d", daemon.SdNotifyStopping, (running.settings.DrainOnStop + diskStopTimeout).Microseconds()))
 		return running.stop()
 	}
 	return cmd

@@ -101,9 +101,8 @@ func (t tracer) print(ctx context.Context, out io.Writer, waterfalls int) error 
 func (t tracer) watch(ctx context.Context, out io.Writer, asJSON bool) error {
 	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer restore()
-	file, isFile := out.(*os.File)
 	for ticks := time.Tick(watchGap); ctx.Err() == nil; {
-		frame, err := t.frame(ctx, asJSON, isFile && render.IsTerminal(file))
+		frame, err := t.frame(ctx, asJSON, render.IsTerminal(out))
 		if err == nil {
 			_, err = out.Write(frame) // at once, so that the screen does not flicker
 		}

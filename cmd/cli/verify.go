@@ -25,7 +25,7 @@ no server and changes nothing.`,
 		if err != nil {
 			return err
 		}
-		read := &folderRead{cmd: cmd, label: "verifying"}
+		read := newFolderRead(cmd, "verifying")
 		verdict, err := folder.Verify(streams, read.advance)
 		if err = cmp.Or(err, read.finish()); err != nil {
 			return err

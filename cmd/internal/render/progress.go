@@ -14,9 +14,10 @@ import (
 // Progress is a bar on a terminal, and silent anywhere else. It is safe for
 // concurrent use.
 type Progress struct {
-	mu  sync.Mutex
-	out io.Writer
-	bar *progressbar.ProgressBar // nil off a terminal
+	mu      sync.Mutex
+	out     io.Writer
+	bar     *progressbar.ProgressBar // nil off a terminal
+	started bool
 }
 
 // Unit is what a Progress counts.
@@ -28,20 +29,31 @@ const (
 	Bytes Unit = true
 )
 
-// NoProgress returns a Progress that draws no bar, even on a terminal.
+// NoProgress returns a Progress that draws no bar until Start.
 func NoProgress(out io.Writer) *Progress { return &Progress{out: out} }
 
-// NewProgress starts a bar. A total of 0 is unknown, and shows a spinner.
+// NewProgress returns a Progress that is started.
 func NewProgress(out io.Writer, label string, total int64, unit Unit) *Progress {
 	p := NoProgress(out)
-	if file, ok := out.(*os.File); !ok || !IsTerminal(file) || os.Getenv("TERM") == "dumb" {
-		return p
+	p.Start(label, total, unit)
+	return p
+}
+
+// Start draws the bar, the first time that it is called. A total of 0 is unknown,
+// and shows a spinner.
+func (p *Progress) Start(label string, total int64, unit Unit) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	first := !p.started
+	p.started = true
+	if !first || !IsTerminal(p.out) || os.Getenv("TERM") == "dumb" {
+		return
 	}
 	if total <= 0 {
 		total = -1
 	}
 	p.bar = progressbar.NewOptions64(total,
-		progressbar.OptionSetWriter(out),
+		progressbar.OptionSetWriter(p.out),
 		progressbar.OptionSetDescription(label),
 		progressbar.OptionShowBytes(bool(unit)),
 		progressbar.OptionUseIECUnits(true),
@@ -51,11 +63,13 @@ func NewProgress(out io.Writer, label string, total int64, unit Unit) *Progress 
 		progressbar.OptionSetSpinnerChangeInterval(0), // no goroutine that could draw after Close
 		progressbar.OptionClearOnFinish(),
 	)
-	return p
 }
 
-// IsTerminal reports whether a person is at the other end of a file.
-func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+// IsTerminal reports whether a person is at the other end of a stream.
+func IsTerminal(stream io.Writer) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
 
 // Add counts work done.
 func (p *Progress) Add(done int64) {

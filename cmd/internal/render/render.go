@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // JSON prints a report, indented.
@@ -29,12 +30,9 @@ func Size(bytes int64) string {
 // Count returns a number with its thousands marked, such as "16,000".
 func Count[N ~int | ~int64 | ~uint64](n N) string { return humanize.Comma(int64(n)) }
 
-// Plural counts a noun whose plural ends in s: "1 record", "16,000 records".
+// Plural counts a noun: "1 record", "16,000 batches".
 func Plural[N ~int | ~int64 | ~uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return Count(n) + " " + noun
+	return english.Plural(int(n), noun, "")
 }
 
 // Duration returns three significant digits, or whole seconds from a minute.

@@ -42,11 +42,12 @@ func Printable(text string) string {
 }
 
 // Preview is Printable, cut after that many characters of the original.
-func Preview(text string, most int) string {
+func Preview(text string, limit int) string {
 	for at := range text {
-		if most--; most < 0 {
+		if limit <= 0 {
 			return Printable(text[:at]) + "…"
 		}
+		limit--
 	}
 	return Printable(text)
 }

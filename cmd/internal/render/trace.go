@@ -20,7 +20,7 @@ const (
 // Breakdown prints each tier's time by stage, and names the bottleneck.
 func Breakdown(out io.Writer, report trace.Report) {
 	for _, tier := range report.Tiers {
-		fmt.Fprintf(out, "%s: %s in %s", tier.Tier, Plural(tier.Records, "record"), batches(tier.Batches))
+		fmt.Fprintf(out, "%s: %s in %s", tier.Tier, Plural(tier.Records, "record"), Plural(tier.Batches, "batch"))
 		if tier.Syncs > 0 {
 			fmt.Fprintf(out, ", %.1f records per fsync", float64(tier.Records)/float64(tier.Syncs))
 		}
@@ -37,7 +37,7 @@ func Breakdown(out io.Writer, report trace.Report) {
 // Lags prints each sink's time from a sync to its commit.
 func Lags(out io.Writer, lags []trace.Lag) {
 	for _, lag := range lags {
-		fmt.Fprintf(out, "\nsink %s: %s, from sync to commit\n", Line(lag.Sink), batches(lag.Batches))
+		fmt.Fprintf(out, "\nsink %s: %s, from sync to commit\n", Line(lag.Sink), Plural(lag.Batches, "batch"))
 		fmt.Fprintf(out, "  %-13s%s%7s\n", "", spreadHeadings, "share")
 		shareRow(out, "bridge", "wait", lag.Wait, lag.Total, waitCell)
 		shareRow(out, "", "work", lag.Work, lag.Total, workCell)
@@ -83,10 +83,3 @@ func shareRow(out io.Writer, stage, phase string, part, total trace.Spread, cell
 }
 
 func seconds(s trace.Seconds) string { return Duration(time.Duration(s)) }
-
-func batches(n uint64) string {
-	if n == 1 {
-		return "1 batch"
-	}
-	return Count(n) + " batches"
-}
