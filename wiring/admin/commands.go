@@ -51,13 +51,6 @@ type commands struct {
 	log   *zap.Logger
 }
 
-func addCommands(routes *http.ServeMux, p *Parts, log *zap.Logger) {
-	c := commands{p, log}
-	routes.Handle("POST "+RouteRequeue, handleCommand(c.changeLetters("requeued dead letters", (*deadletter.Store).Requeue)))
-	routes.Handle("POST "+RouteDrop, handleCommand(c.changeLetters("dropped dead letters", (*deadletter.Store).Drop)))
-	routes.Handle("POST "+RouteCompression, handleCommand(c.setCompression))
-}
-
 // handleCommand refuses unknown fields. A newer release's command may have a filter
 // that this one lacks, and ignoring it would drop letters that were not selected.
 func handleCommand[Command, Result any](run func(context.Context, Command) (Result, error)) http.HandlerFunc {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
+
+	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
 // ReadOnly returns the routes of --metrics-addr. None shows a payload or changes
@@ -32,7 +34,10 @@ func ReadOnly(p *Parts) *http.ServeMux {
 // can reach.
 func Full(p *Parts, log *zap.Logger) *http.ServeMux {
 	routes := ReadOnly(p)
-	addCommands(routes, p, log)
+	c := commands{p, log}
+	routes.Handle("POST "+RouteRequeue, handleCommand(c.changeLetters("requeued dead letters", (*deadletter.Store).Requeue)))
+	routes.Handle("POST "+RouteDrop, handleCommand(c.changeLetters("dropped dead letters", (*deadletter.Store).Drop)))
+	routes.Handle("POST "+RouteCompression, handleCommand(c.setCompression))
 	return routes
 }
 

@@ -63,7 +63,7 @@ func Convert(weir WeirConfig, dataDir string) (Conversion, error) {
 		return Conversion{}, err
 	}
 	c.checkTogether()
-	for _, key := range c.keys() {
+	for _, key := range slices.Sorted(maps.Keys(c.values)) {
 		c.warn(render.Line(c.values[key].source) + " has no equivalent" + whyNone(key))
 	}
 	for _, stray := range weir.strays {

@@ -17,12 +17,6 @@ const passwordVariable = "SINK_PASSWORD"
 // sinkOptions is a [sinks.NAME] table.
 type sinkOptions map[string]string
 
-func (o sinkOptions) set(key, value string) {
-	if value != "" {
-		o[key] = value
-	}
-}
-
 func (c *converter) convertSink() {
 	options := sinkOptions{}
 	kind := c.choice("sink_type", "noop", "http", "postgres", "mysql", "clickhouse", "s3")
@@ -140,7 +134,9 @@ func (c *converter) convertS3(options sinkOptions) {
 	options["url"] = (&url.URL{Scheme: "s3", Host: bucket, Path: strings.Trim(c.text("sink_s3_prefix", ""), "/")}).String()
 	options["region"] = c.text("sink_s3_region", "us-east-1")
 	options["compression"] = c.choice("sink_s3_compression", "zstd", "gzip", "none")
-	options.set("endpoint", c.text("sink_s3_endpoint", ""))
+	if endpoint := c.text("sink_s3_endpoint", ""); endpoint != "" {
+		options["endpoint"] = endpoint
+	}
 	if c.choice("sink_s3_force_path_style", "false", "true") == "true" {
 		options["addressing"] = "path"
 	}

@@ -4,9 +4,9 @@ package migrate
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,9 +46,7 @@ func ReadWeirConfig(content []byte, environ []string) (WeirConfig, error) {
 	for _, entry := range environ {
 		name, text, _ := strings.Cut(entry, "=")
 		if key, ours := strings.CutPrefix(name, variablePrefix); ours && text != "" {
-			if renamed, ok := variableKeys[name]; ok {
-				key = renamed
-			}
+			key = cmp.Or(variableKeys[name], key)
 			w.values[strings.ToLower(key)] = weirValue{text, name}
 		}
 	}
@@ -106,10 +104,7 @@ func (u *unread) take(key string) weirValue {
 }
 
 func (u *unread) text(key, otherwise string) string {
-	if text := u.take(key).text; text != "" {
-		return text
-	}
-	return otherwise
+	return cmp.Or(u.take(key).text, otherwise)
 }
 
 func (u *unread) number(key string) (number int64, given bool) {
@@ -137,5 +132,3 @@ func (u *unread) choice(key string, choices ...string) string {
 	}
 	return choices[0]
 }
-
-func (u *unread) keys() []string { return slices.Sorted(maps.Keys(u.values)) }

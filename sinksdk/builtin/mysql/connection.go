@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -27,9 +28,7 @@ func connect(ctx context.Context, config sinksdk.Config) (connection, error) {
 	if err != nil {
 		return connection{}, err
 	}
-	if password != "" {
-		settings.Passwd = password
-	}
+	settings.Passwd = cmp.Or(password, settings.Passwd)
 	connector, err := driver.NewConnector(settings)
 	if err != nil {
 		return connection{}, err

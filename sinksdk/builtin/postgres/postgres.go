@@ -3,6 +3,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,13 +63,9 @@ func connect(ctx context.Context, config sinksdk.Config) (*pgconn.PgConn, error)
 	if err != nil {
 		return nil, err
 	}
-	if password != "" {
-		settings.Password = password
-	}
+	settings.Password = cmp.Or(password, settings.Password)
 	settings.RuntimeParams["client_encoding"] = "UTF8"
-	if settings.RuntimeParams["application_name"] == "" {
-		settings.RuntimeParams["application_name"] = "penstock"
-	}
+	settings.RuntimeParams["application_name"] = cmp.Or(settings.RuntimeParams["application_name"], "penstock")
 	return pgconn.ConnectConfig(ctx, settings)
 }
 
