@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/platform/disk/simdisk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/discard"
 )
@@ -201,7 +202,7 @@ func TestNothingIsAllocatedForEachRecord(t *testing.T) {
 	const each, rounds = 1000, 30
 	record := sized("record", 30)
 	requests := slices.Concat(
-		bytes.Repeat(pushFrame(durable, record), each), bytes.Repeat(frame(typeTracked, buffered, record), each),
+		bytes.Repeat(pushFrame(durable, record), each), bytes.Repeat(frame(wire.PushTracked, buffered, record), each),
 		batchFrame(durable, slices.Repeat([]string{record}, each)...))
 	replies := make([]byte, each*(len(ackFrame)+83)+len(batchAckFrame(each)))
 	_ = producer.SetDeadline(time.Now().Add(hangLimit))

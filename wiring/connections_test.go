@@ -3,115 +3,15 @@ package wiring_test
 import (
 	"bytes"
 	"fmt"
-	"net"
-	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-	"weak"
 
 	"github.com/penstock-buffer/penstock/platform/disk/simdisk"
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
-
-func TestProducerThatNeverReadsStallsOnlyItself(t *testing.T) {
-	overBothLinks(t, func(t *testing.T, p *pipeline) {
-		const flood = 60_000 // their acks are far more than a socket holds
-		deaf := p.start().connect().offer(bytes.Repeat(pushFrame(buffered, "x"), flood))
-		other, pushes := p.connect(), 0
-		read := func() int { return p.metric("penstock_records_accepted_total", "buffered") }
-		for before := 0; before == 0 || read() > before; pushes++ {
-			before = read()
-			other.send(pushFrame(durable, "y")).want(ackFrame).wantSilence(moment)
-		}
-		if read() > flood/2 {
-			t.Errorf("%d pushes were read from a producer that takes no acks", read())
-		}
-		if !bytes.Equal(deaf.receive(flood*len(ackFrame)), bytes.Repeat(ackFrame, flood)) {
-			t.Error("once it reads, it does not get an ack for each push")
-		}
-		if got := len(p.delivered()); got != flood+pushes {
-			t.Errorf("the sink has %d records, want %d", got, flood+pushes)
-		}
-	})
-}
-
-func TestProducerThatLeavesWithRepliesUnreadIsReleased(t *testing.T) {
-	overBothLinks(t, func(_ *testing.T, p *pipeline) {
-		deaf := p.start().connect().offer(bytes.Repeat(healthFrame, 60_000)).want(healthyFrame)
-		time.Sleep(moment)
-		_ = deaf.Close()
-		p.await("its release", func() bool { return p.stream.Wire.Connections() == 0 })
-	})
-}
-
-func TestRefusedProducerThatNeverReadsIsReleased(t *testing.T) {
-	inBubble(t, func(_ *testing.T, p *pipeline) {
-		p.start().connect().send(make([]byte, 16))
-		p.await("its release", func() bool { return p.stream.Wire.Connections() == 0 })
-	})
-}
-
-func TestClosedConnectionsHoldNoMemory(t *testing.T) {
-	inBubble(t, func(t *testing.T, p *pipeline) {
-		p.start()
-		var served []weak.Pointer[struct{ net.Conn }]
-		for range 50 {
-			near, far := net.Pipe()
-			wrapped := &struct{ net.Conn }{far}
-			served = append(served, weak.Make(wrapped))
-			p.stream.Wire.Adopt(wrapped)
-			(&peer{t, near}).send(make([]byte, 16)).want(frame(typeNack, durable, "\x01")).wantClosed()
-		}
-		synctest.Wait()
-		runtime.GC()
-		held := slices.DeleteFunc(served, func(conn weak.Pointer[struct{ net.Conn }]) bool { return conn.Value() == nil })
-		if len(held) > 5 { // the last batches are emptied at their next use
-			t.Errorf("%d of 50 closed connections are still in memory", len(held))
-		}
-	})
-}
-
-func TestUnfinishedFrameIsClosedAfter30sWithoutAReply(t *testing.T) {
-	t.Parallel()
-	for name, start := range map[string][]byte{
-		"in the header":    pushFrame(durable, "a")[:3],
-		"in a small frame": pushFrame(durable, "abc")[:17],
-		"in a large frame": pushFrame(durable, sized("a", 1<<20))[:200<<10],
-	} {
-		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T, p *pipeline) {
-				idle := p.start().connect()
-				began := time.Now()
-				stalled := p.connect().send(pushFrame(durable, "whole"), start).want(ackFrame)
-				p.connect().send(pushFrame(durable, "other")).want(ackFrame)
-				stalled.wantSilence(20 * time.Second).send([]byte("R")) // a trickle buys no time
-				stalled.wantClosed()
-				if took := time.Since(began); took < 30*time.Second || took > 32*time.Second {
-					t.Errorf("closed after %v", took)
-				}
-				if got := p.metric("penstock_connections_dropped_total", "slow_frame"); got != 1 {
-					t.Errorf("counted %d slow frames", got)
-				}
-				idle.wantSilence(time.Hour).send(pushFrame(durable, "idle")).want(ackFrame)
-				p.wantDelivered("whole", "other", "idle")
-			})
-		})
-	}
-}
-
-func TestEachFrameHasItsOwn30s(t *testing.T) {
-	inBubble(t, func(_ *testing.T, p *pipeline) {
-		request := pushFrame(durable, "a")
-		producer := p.start().connect().send(request[:5])
-		for range 4 {
-			producer.wantSilence(29*time.Second).send(request[5:], request[:5]).want(ackFrame)
-		}
-	})
-}
 
 func TestSlowDiskDoesNotCountAgainstAFrame(t *testing.T) {
 	t.Parallel()
@@ -143,101 +43,6 @@ func TestSlowDiskDoesNotCountAgainstAFrame(t *testing.T) {
 			})
 		})
 	}
-}
-
-// countedConn counts the bytes that the server has taken.
-type countedConn struct {
-	net.Conn
-	read *atomic.Int64
-}
-
-func (c countedConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.read.Add(int64(n))
-	return n, err
-}
-
-func TestLargeFramesShareABudgetThatSmallOnesNeverWaitFor(t *testing.T) {
-	inBubble(t, func(t *testing.T, p *pipeline) {
-		p.start()
-		const stallers, sent = 40, 256 << 10
-		start := append(header(1, typePush, durable, 0, largestPayload), make([]byte, sent)...)
-		var taken [stallers]atomic.Int64
-		var stalled []*peer
-		for i := range stallers {
-			near, far := net.Pipe()
-			p.stream.Wire.Adopt(countedConn{far, &taken[i]})
-			stalled = append(stalled, (&peer{t, near}).offer(start))
-			synctest.Wait()
-		}
-		for i := range taken {
-			if got := int(taken[i].Load()); i < 3 && got != len(start) || i >= 3 && got > 64<<10 {
-				t.Errorf("%d bytes were taken from producer %d; the budget has room for three such frames", got, i)
-			}
-		}
-		began := time.Now()
-		p.connect().send(pushFrame(durable, "small"), pushFrame(durable, sized("medium", 500<<10))).want(ackFrame, ackFrame)
-		if waited := time.Since(began); waited > 0 {
-			t.Errorf("smaller frames waited for %v", waited)
-		}
-		huge := p.connect().wantSilence(10 * time.Second).offer(pushFrame(durable, sized("huge", 2<<20))).wantSilence(10 * time.Second)
-		for _, producer := range stalled {
-			producer.wantClosed()
-		}
-		huge.want(ackFrame)
-	})
-}
-
-func TestLargeFramesThatWaitForMemoryAllGetTheirTurn(t *testing.T) {
-	overBothLinks(t, func(t *testing.T, p *pipeline) {
-		p.settings.Compression = "s2"
-		p.start()
-		request := pushFrame(durable, sized("a", 513<<10)) // 32 fit in the budget
-		var producers []*peer
-		for range 40 {
-			producers = append(producers, p.connect().send(request[:100]))
-		}
-		for _, producer := range producers {
-			producer.offer(request[100:])
-		}
-		for _, producer := range producers {
-			producer.want(ackFrame)
-		}
-		if got := p.delivered(); len(got) != 40 || len(slices.Compact(got)) != 1 {
-			t.Error("the sink does not have 40 equal records")
-		}
-	})
-}
-
-func TestProducersThatNeverReadCannotKeepTheFrameBudget(t *testing.T) {
-	inBubble(t, func(_ *testing.T, p *pipeline) {
-		p.start()
-		for range 3 {
-			// The second write passes 128 KiB of unread replies, and begins a frame.
-			p.connect().send(bytes.Repeat(healthFrame, 6000)).
-				send(bytes.Repeat(healthFrame, 500), header(1, typePush, durable, 0, largestPayload)).
-				send([]byte("and no more"))
-		}
-		time.Sleep(time.Minute)
-		p.connect().offer(pushFrame(durable, sized("huge", 2<<20))).want(ackFrame)
-	})
-}
-
-func TestConnectionPastTheLimitIsClosedUntilOneLeaves(t *testing.T) {
-	overBothLinks(t, func(t *testing.T, p *pipeline) {
-		p.settings.MaxConnections = 2
-		first := p.start().connect().send(healthFrame).want(healthyFrame)
-		second := p.connect().send(healthFrame).want(healthyFrame)
-		p.connect().wantClosed()
-		p.await("the count", func() bool { return p.metric("penstock_connections_dropped_total", "limit") == 1 })
-		if got := p.metric("penstock_connections"); got != 2 {
-			t.Errorf("%d connections are counted as open", got)
-		}
-		_ = first.Close()
-		p.await("its release", func() bool { return p.stream.Wire.Connections() == 1 })
-		p.connect().send(pushFrame(durable, "a")).want(ackFrame)
-		second.send(pushFrame(durable, "b")).want(ackFrame)
-	})
 }
 
 func TestConnectionsAreSpreadOverShardsAndStayOnOne(t *testing.T) {

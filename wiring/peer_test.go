@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"io"
 	"net"
 	"os"
@@ -12,56 +11,39 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/penstock-buffer/penstock/codecs/wire"
 )
 
-// The protocol is spelled out here, so that these tests do not check the
-// server's codec against itself.
+// These frames come from the server's own codec. The tests of wirein check that
+// against the protocol's bytes.
 const (
-	typePush, typeAck           = 1, 2
-	typeNack                    = 3
-	typeHealth, typeHealthy     = 4, 5
-	typeTracked, typeAckTracked = 6, 7
-	typeBatch, typeAckBatch     = 8, 9
-
-	durable, buffered = 1, 3
-	largestPayload    = 16 << 20
+	durable, buffered = wire.Durable, wire.Buffered
+	largestPayload    = wire.MaxPayload
 )
 
 var (
-	le           = binary.LittleEndian
-	ackFrame     = frame(typeAck, durable, "")
-	healthFrame  = frame(typeHealth, durable, "")
-	healthyFrame = frame(typeHealthy, durable, "")
-	retryFrame   = frame(typeNack, durable, "\x06")
+	ackFrame     = wire.AppendAck(nil)
+	healthFrame  = frame(wire.HealthCheck, durable, "")
+	healthyFrame = wire.AppendHealthReply(nil)
+	retryFrame   = wire.AppendNack(nil, wire.Retry)
 )
 
-func withCRC(b []byte) []byte { return le.AppendUint32(b, crc32.ChecksumIEEE(b)) }
-
-func header(version, kind, tier, flags byte, length int) []byte {
-	return withCRC(le.AppendUint32([]byte{'W', 'E', 'I', 'R', version, kind, tier, flags}, uint32(length)))
+func frame(kind wire.Type, tier wire.Durability, payload string) []byte {
+	return wire.AppendFrame(nil, kind, tier, []byte(payload))
 }
 
-func frame(kind, tier byte, payload string) []byte {
-	return append(header(1, kind, tier, 0, len(payload)), withCRC([]byte(payload))...)
-}
+func pushFrame(tier wire.Durability, record string) []byte { return frame(wire.Push, tier, record) }
 
-func pushFrame(tier byte, record string) []byte { return frame(typePush, tier, record) }
-
-func batchFrame(tier byte, records ...string) []byte {
-	payload := le.AppendUint16([]byte{1}, uint16(len(records)))
+func batchFrame(tier wire.Durability, records ...string) []byte {
+	var payloads [][]byte
 	for _, record := range records {
-		payload = append(le.AppendUint32(payload, uint32(len(record))), record...)
+		payloads = append(payloads, []byte(record))
 	}
-	return frame(typeBatch, tier, string(payload))
+	return wire.AppendPushBatch(nil, tier, payloads)
 }
 
-func batchAckFrame(count int) []byte {
-	bitmap := make([]byte, (count+7)/8)
-	for i := range count {
-		bitmap[i/8] |= 1 << (i % 8)
-	}
-	return frame(typeAckBatch, durable, string(le.AppendUint16([]byte{1}, uint16(count)))+string(bitmap))
-}
+func batchAckFrame(count int) []byte { return wire.AppendAckBatch(nil, count) }
 
 // sized pads a name to a record of that many bytes.
 func sized(name string, size int) string { return name + strings.Repeat(".", size-len(name)) }
@@ -101,7 +83,7 @@ func (p *peer) receive(size int) []byte {
 func (p *peer) receiveFrame() []byte {
 	p.t.Helper()
 	start := p.receive(16)
-	return append(start, p.receive(int(le.Uint32(start[8:]))+4)...)
+	return append(start, p.receive(int(binary.LittleEndian.Uint32(start[8:]))+4)...)
 }
 
 func (p *peer) want(replies ...[]byte) *peer {
