@@ -7,33 +7,24 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
-func (tr *trial) stored() ([]string, error) {
+func (tr *trial) stored() []string {
 	payloads, err := tr.destination.Read()
 	if err != nil {
-		return nil, fmt.Errorf("Destination.Read: %w", err)
+		tr.t.Fatalf("Destination.Read: %v", err)
 	}
 	stored := make([]string, len(payloads))
 	for i, payload := range payloads {
 		stored[i] = tr.Payloads.canonical(payload)
 	}
-	return stored, nil
+	return stored
 }
 
 // holds checks that the destination has exactly these records, in order.
-func (tr *trial) holds(want []sinksdk.Record) error {
-	stored, err := tr.stored()
-	if err != nil {
-		return err
-	}
-	return compare(stored, want)
-}
+func (tr *trial) holds(want []sinksdk.Record) error { return compare(tr.stored(), want) }
 
 // holdsAfterRepeats is holds, but allows duplicates where the sink does.
 func (tr *trial) holdsAfterRepeats(want []sinksdk.Record) error {
-	stored, err := tr.stored()
-	if err != nil {
-		return err
-	}
+	stored := tr.stored()
 	if !tr.Deduplicates {
 		seen := map[string]bool{}
 		stored = slices.DeleteFunc(stored, func(payload string) bool {

@@ -3,7 +3,6 @@ package sinktest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 
 var clauses = []struct {
 	name  string
-	check func(*trial) error
+	check func(*trial)
 }{
 	{"order", keepsOrder},
 	{"exact bytes", keepsExactBytes},
@@ -27,72 +26,54 @@ var clauses = []struct {
 
 // keepsOrder reads back after each Write, which also catches a sink that
 // returns before it has stored.
-func keepsOrder(tr *trial) error {
+func keepsOrder(tr *trial) {
 	records, start := tr.Payloads.numbered(0, 300), 0
 	for _, end := range []int{1, 8, 299, 300} {
-		if err := tr.deliver(records[start:end]); err != nil {
-			return err
-		}
-		if err := tr.holds(records[:end]); err != nil {
-			return err
-		}
+		tr.deliver(records[start:end])
+		tr.must(tr.holds(records[:end]))
 		start = end
 	}
-	return nil
 }
 
-func keepsExactBytes(tr *trial) error {
+func keepsExactBytes(tr *trial) {
 	records := tr.Payloads.awkward()
-	if err := tr.deliver(records); err != nil {
-		return err
-	}
-	return tr.holds(records)
+	tr.deliver(records)
+	tr.must(tr.holds(records))
 }
 
 // keepsEqualPayloads catches deduplication by content: only IDs tell records apart.
-func keepsEqualPayloads(tr *trial) error {
+func keepsEqualPayloads(tr *trial) {
 	records := Batch(slices.Repeat([]string{tr.Payloads.spell(0, "same")}, 4)...).Records
 	for batch := range slices.Chunk(records, 2) {
-		if err := tr.deliver(batch); err != nil {
-			return err
-		}
+		tr.deliver(batch)
 	}
-	return tr.holds(records)
+	tr.must(tr.holds(records))
 }
 
 // keepsRunsApart alternates between two runs, as two shards do. Both number
 // their records from 1.
-func keepsRunsApart(tr *trial) error {
+func keepsRunsApart(tr *trial) {
 	first, second := tr.Payloads.numbered(0, 6), tr.Payloads.numbered(6, 6)
 	for _, batch := range [][]sinksdk.Record{first[:4], second[:2], first[4:], second[2:]} {
-		if err := tr.deliver(batch); err != nil {
-			return err
-		}
+		tr.deliver(batch)
 	}
-	stored, err := tr.stored()
-	if err != nil {
-		return err
-	}
+	stored := tr.stored()
 	// Order is promised only within a run.
 	rank := map[string]int{}
 	for _, record := range second {
 		rank[string(record.Payload)] = 1
 	}
 	slices.SortStableFunc(stored, func(a, b string) int { return rank[a] - rank[b] })
-	return compare(stored, slices.Concat(first, second))
+	tr.must(compare(stored, slices.Concat(first, second)))
 }
 
-func takesRepeats(tr *trial) error {
+func takesRepeats(tr *trial) {
 	records := tr.Payloads.numbered(0, 12)
-	for _, before := range []func() error{func() error { return tr.deliver(records[:8]) }, tr.reopen, tr.restart} {
-		if err := before(); err != nil {
-			return err
-		}
-		if err := tr.deliver(records[:8]); err != nil {
-			return err
-		}
+	for _, before := range []func(){func() { tr.deliver(records[:8]) }, tr.reopen, tr.restart} {
+		before()
+		tr.deliver(records[:8])
 		if err := tr.holdsAfterRepeats(records[:8]); err != nil {
-			return fmt.Errorf("after a repeat: %w", err)
+			tr.t.Fatalf("after a repeat: %v", err)
 		}
 	}
 	// Without stable batches, a restart cuts the same records differently.
@@ -101,14 +82,12 @@ func takesRepeats(tr *trial) error {
 		next = [][]sinksdk.Record{records[8:]}
 	}
 	for _, batch := range next {
-		if err := tr.deliver(batch); err != nil {
-			return err
-		}
+		tr.deliver(batch)
 	}
-	return tr.holdsAfterRepeats(records)
+	tr.must(tr.holdsAfterRepeats(records))
 }
 
-func rejectsOnlyPoison(tr *trial) error {
+func rejectsOnlyPoison(tr *trial) {
 	if tr.Poison == nil {
 		tr.t.Skip("the subject names no poison payload")
 	}
@@ -121,37 +100,35 @@ func rejectsOnlyPoison(tr *trial) error {
 		outcome, at := sinksdk.Classify(err), poisoned-next
 		switch {
 		case errors.Is(err, errBreach):
-			return err
+			tr.t.Fatal(err)
 		case at >= len(batch) && err != nil:
-			return fmt.Errorf("writing good records after a rejection: %w", err)
+			tr.t.Fatalf("writing good records after a rejection: %v", err)
 		case at >= len(batch):
 			next += len(batch)
 			continue
 		case err == nil || outcome.Accepted > at:
-			return errors.New("the poison record was accepted")
+			tr.t.Fatal("the poison record was accepted")
 		case !outcome.Rejected && !outcome.TooLarge:
-			return fmt.Errorf("the poison record would be retried for ever; mark its error with Reject: %w", err)
+			tr.t.Fatalf("the poison record would be retried for ever; mark its error with Reject: %v", err)
 		case len(outcome.Indexes) > 0 && !slices.Equal(outcome.Indexes, []int{at}):
-			return fmt.Errorf("the sink rejected indexes %v; the poison record is at %d", outcome.Indexes, at)
+			tr.t.Fatalf("the sink rejected indexes %v; the poison record is at %d", outcome.Indexes, at)
 		}
 		next += outcome.Accepted
 		if err := tr.holds(records[:next]); err != nil {
-			return fmt.Errorf("a rejected batch must store only what Partial reports: %w", err)
+			tr.t.Fatalf("a rejected batch must store only what Partial reports: %v", err)
 		}
 		if len(batch) == 1 {
 			next++ // it is a dead letter now
 		}
 		most = max(1, len(batch)/2)
 	}
-	if err := tr.deliver(records[poisoned+1:]); err != nil {
-		return err
-	}
-	return tr.holds(slices.Delete(records, poisoned, poisoned+1))
+	tr.deliver(records[poisoned+1:])
+	tr.must(tr.holds(slices.Delete(records, poisoned, poisoned+1)))
 }
 
 // survivesCancellation ends the context before a Write, then at several
 // moments during one.
-func survivesCancellation(tr *trial) error {
+func survivesCancellation(tr *trial) {
 	delays := []time.Duration{0, 100 * time.Microsecond, time.Millisecond, 5 * time.Millisecond}
 	records, done := tr.Payloads.numbered(0, 20*len(delays)), 0
 	for _, delay := range delays {
@@ -159,18 +136,15 @@ func survivesCancellation(tr *trial) error {
 		ctx, cancel := context.WithTimeout(tr.t.Context(), delay)
 		err := tr.write(ctx, batch)
 		cancel()
-		if err := tr.retryInterrupted(batch, err); err != nil {
-			return err
-		}
+		tr.retryInterrupted(batch, err)
 		done += len(batch)
 		if err := tr.holdsAfterRepeats(records[:done]); err != nil {
-			return fmt.Errorf("after a Write whose context ended: %w", err)
+			tr.t.Fatalf("after a Write whose context ended: %v", err)
 		}
 	}
-	return nil
 }
 
-func givesUpOnStall(tr *trial) error {
+func givesUpOnStall(tr *trial) {
 	if tr.destination.Stall == nil {
 		tr.t.Skip("the destination cannot be stalled")
 	}
@@ -181,39 +155,33 @@ func givesUpOnStall(tr *trial) error {
 	err := tr.write(ctx, batch)
 	resume()
 	if err == nil {
-		return errors.New("Sink.Write returned nil while the destination answered nothing")
+		tr.t.Fatal("Sink.Write returned nil while the destination answered nothing")
 	}
-	if err := tr.retryInterrupted(batch, err); err != nil {
-		return err
-	}
-	return tr.holdsAfterRepeats(batch)
+	tr.retryInterrupted(batch, err)
+	tr.must(tr.holdsAfterRepeats(batch))
 }
 
 // retryInterrupted follows up a Write whose context ended.
-func (tr *trial) retryInterrupted(batch []sinksdk.Record, err error) error {
+func (tr *trial) retryInterrupted(batch []sinksdk.Record, err error) {
 	outcome := sinksdk.Classify(err)
 	switch {
-	case err == nil || errors.Is(err, errBreach):
-		return err
+	case err == nil:
+		return
+	case errors.Is(err, errBreach):
+		tr.t.Fatal(err)
 	case outcome.Rejected || outcome.TooLarge:
-		return fmt.Errorf("the records were blamed for an ended context: %w", err)
+		tr.t.Fatalf("the records were blamed for an ended context: %v", err)
 	}
 	_ = tr.sink.Close() // a connection that was cut may fail to close
-	if err := tr.open(); err != nil {
-		return err
-	}
-	return tr.deliver(batch[outcome.Accepted:])
+	tr.open()
+	tr.deliver(batch[outcome.Accepted:])
 }
 
-func reopens(tr *trial) error {
+func reopens(tr *trial) {
 	records := tr.Payloads.numbered(0, 12)
-	for i, after := range []func() error{tr.reopen, tr.reopen, tr.restart, tr.reopen} {
-		if err := tr.deliver(records[3*i : 3*i+3]); err != nil {
-			return err
-		}
-		if err := after(); err != nil {
-			return err
-		}
+	for i, after := range []func(){tr.reopen, tr.reopen, tr.restart, tr.reopen} {
+		tr.deliver(records[3*i : 3*i+3])
+		after()
 	}
-	return tr.holds(records)
+	tr.must(tr.holds(records))
 }

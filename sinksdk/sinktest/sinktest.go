@@ -43,10 +43,6 @@ func Run(t *testing.T, subject Subject) {
 		t.Fatal("a Subject needs a Factory and NewDestination")
 	}
 	for _, clause := range clauses {
-		t.Run(clause.name, func(t *testing.T) {
-			if err := newTrial(t, subject).run(clause.check); err != nil {
-				t.Error(err)
-			}
-		})
+		t.Run(clause.name, func(t *testing.T) { subject.try(t, subject.NewDestination(t), clause.check) })
 	}
 }

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -235,6 +238,19 @@ var wrongSinks = []struct {
 	}},
 }
 
+// fatalRecorder ends its goroutine at a complaint, without failing the test.
+type fatalRecorder struct {
+	testing.TB
+	complaint string
+}
+
+func (r *fatalRecorder) Fatal(args ...any) { r.Fatalf("%s", fmt.Sprint(args...)) }
+
+func (r *fatalRecorder) Fatalf(format string, args ...any) {
+	r.complaint = fmt.Sprintf(format, args...)
+	runtime.Goexit()
+}
+
 func TestEachClauseFailsAWrongSink(t *testing.T) {
 	for _, clause := range clauses {
 		tried := false
@@ -245,9 +261,12 @@ func TestEachClauseFailsAWrongSink(t *testing.T) {
 			tried = true
 			t.Run(wrong.fault, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					err := newTrial(t, subject(wrong.write)).run(clause.check)
-					if err == nil || !strings.Contains(err.Error(), wrong.complaint) {
-						t.Errorf("got %v; want a complaint with %q", err, wrong.complaint)
+					s, seen := subject(wrong.write), &fatalRecorder{TB: t}
+					var ended sync.WaitGroup
+					ended.Go(func() { s.try(seen, s.NewDestination(t), clause.check) })
+					ended.Wait()
+					if !strings.Contains(seen.complaint, wrong.complaint) {
+						t.Errorf("got %q; want a complaint with %q", seen.complaint, wrong.complaint)
 					}
 					time.Sleep(2 * grace) // lets a hung Write end
 				})

@@ -20,56 +20,57 @@ const grace = 20 * time.Second
 // the sink returned.
 var errBreach = errors.New("the contract is broken")
 
-// trial drives one sink and one destination the way that a server would.
+// trial drives one sink and one destination the way that a server would. Its
+// first complaint ends the test.
 type trial struct {
 	Subject
-	t           *testing.T
+	t           testing.TB
 	destination Destination
 	spec        sinksdk.Spec
 	sink        *trackedSink
 }
 
-func newTrial(t *testing.T, subject Subject) *trial {
-	destination := subject.NewDestination(t)
-	return &trial{Subject: subject, t: t, destination: destination, spec: parse(t, subject.Factory, destination.URL)}
-}
-
-func (tr *trial) run(check func(*trial) error) error {
-	if err := tr.start(); err != nil {
-		return err
-	}
+func (s Subject) try(t testing.TB, destination Destination, check func(*trial)) {
+	tr := &trial{Subject: s, t: t, destination: destination, spec: parse(t, s.Factory, destination.URL)}
+	tr.start()
 	defer func() { tr.sink.closeIfOpen() }()
-	return check(tr)
+	check(tr)
 }
 
-func (tr *trial) start() error {
+func (tr *trial) must(err error) {
+	tr.t.Helper()
+	if err != nil {
+		tr.t.Fatal(err)
+	}
+}
+
+func (tr *trial) start() {
 	sink, err := tr.Factory.New(tr.spec.Config)
 	if err != nil {
-		return fmt.Errorf("Factory.New: %w", err)
+		tr.t.Fatalf("Factory.New: %v", err)
 	}
 	tr.sink = &trackedSink{Sink: sink}
-	return tr.open()
+	tr.open()
 }
 
-func (tr *trial) open() error {
+func (tr *trial) open() {
 	ctx, cancel := context.WithTimeout(tr.t.Context(), tr.spec.Limits.Timeout)
 	defer cancel()
 	if err := tr.sink.Open(ctx); err != nil {
-		return fmt.Errorf("Sink.Open: %w", err)
+		tr.t.Fatalf("Sink.Open: %v", err)
 	}
-	return nil
 }
 
-func (tr *trial) reopen() error { return tr.closeThen(tr.open) }
+func (tr *trial) reopen() { tr.closeThen(tr.open) }
 
 // restart replaces the sink with a new one that has the same StateDir.
-func (tr *trial) restart() error { return tr.closeThen(tr.start) }
+func (tr *trial) restart() { tr.closeThen(tr.start) }
 
-func (tr *trial) closeThen(next func() error) error {
+func (tr *trial) closeThen(next func()) {
 	if err := tr.sink.Close(); err != nil {
-		return fmt.Errorf("Sink.Close: %w", err)
+		tr.t.Fatalf("Sink.Close: %v", err)
 	}
-	return next()
+	next()
 }
 
 // write calls Write once, on a copy of the records that it then overwrites, as
@@ -110,15 +111,14 @@ func (tr *trial) write(ctx context.Context, records []sinksdk.Record) error {
 }
 
 // deliver writes good records, in batches within the sink's limits.
-func (tr *trial) deliver(records []sinksdk.Record) error {
+func (tr *trial) deliver(records []sinksdk.Record) {
 	for len(records) > 0 {
 		batch := tr.within(records)
 		if err := tr.write(tr.t.Context(), batch); err != nil {
-			return fmt.Errorf("writing %d good records: %w", len(batch), err)
+			tr.t.Fatalf("writing %d good records: %v", len(batch), err)
 		}
 		records = records[len(batch):]
 	}
-	return nil
 }
 
 // within returns as many of the records as one batch may hold.
