@@ -123,13 +123,4 @@ func (e *entrant) chooseWay(ctx context.Context, duration time.Duration) error {
 	return nil
 }
 
-func (e *entrant) measure(ctx context.Context, w way, duration time.Duration) (rate float64, err error) {
-	r, err := drive(ctx, w, e.load.connections, e.records, duration)
-	if err != nil {
-		return 0, fmt.Errorf("%s, %s: %w", e.name, w, err)
-	}
-	e.acked += r.acked
-	return r.rate, nil
-}
-
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[(len(values)-1)/2] }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,21 +13,26 @@ import (
 // patience ends a wait for a server that has stopped answering.
 const patience = time.Minute
 
-// drive sends for that long, at least once, and waits for every ack. Connecting
+// measure sends for that long, at least once, and waits for every ack. Connecting
 // is not timed, and nor is each connection's first request, in which a server
 // may still be setting up its side.
-func drive(ctx context.Context, w way, connections int, records [][]byte, duration time.Duration) (r round, err error) {
+func (e *entrant) measure(ctx context.Context, w way, duration time.Duration) (rate float64, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%s, %s: %w", e.name, w, err)
+		}
+	}()
 	ctx, cancel := context.WithTimeout(ctx, duration+patience)
 	defer cancel()
-	batches := slices.Collect(slices.Chunk(records[:len(records)-len(records)%w.batch], w.batch))
-	dial, conns := w.prepare(batches), make([]connection, connections)
+	batches := slices.Collect(slices.Chunk(e.records[:len(e.records)-len(e.records)%w.batch], w.batch))
+	dial, conns := w.prepare(batches), make([]*connection, e.load.connections)
 	for i := range conns {
 		if conns[i], err = dial(ctx); err != nil {
-			return round{}, err
+			return 0, err
 		}
 		defer conns[i].close()
 		if _, err := keepWindow(conns[i], 1, 0, time.Time{}); err != nil {
-			return round{}, err
+			return 0, err
 		}
 	}
 	var group errgroup.Group
@@ -34,23 +40,18 @@ func drive(ctx context.Context, w way, connections int, records [][]byte, durati
 	start := time.Now()
 	for i, conn := range conns {
 		group.Go(func() error {
-			acked, err := keepWindow(conn, w.window, i*len(batches)/connections, start.Add(duration))
+			acked, err := keepWindow(conn, w.window, i*len(batches)/len(conns), start.Add(duration))
 			timed.Add(int64(acked * w.batch))
 			return err
 		})
 	}
 	err = group.Wait()
-	return round{acked: int(timed.Load()) + connections*w.batch, rate: float64(timed.Load()) / time.Since(start).Seconds()}, err
-}
-
-type round struct {
-	// acked counts records, untimed ones too.
-	acked int
-	rate  float64
+	e.acked += int(timed.Load()) + len(conns)*w.batch
+	return float64(timed.Load()) / time.Since(start).Seconds(), err
 }
 
 // keepWindow returns the number of batches acked.
-func keepWindow(conn connection, window, first int, end time.Time) (acked int, err error) {
+func keepWindow(conn *connection, window, first int, end time.Time) (acked int, err error) {
 	for sent := 0; ; {
 		if sent == 0 || time.Now().Before(end) {
 			if err := conn.send(first+sent, first+acked+window); err != nil {

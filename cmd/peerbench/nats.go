@@ -69,7 +69,7 @@ func (url natsURL) takeCount(ctx context.Context) (int, error) {
 }
 
 func (url natsURL) prepare(batches [][][]byte) dialer {
-	return func(ctx context.Context) (connection, error) {
+	return func(ctx context.Context) (*connection, error) {
 		conn, err := nats.Connect(string(url), nats.NoReconnect())
 		if err != nil {
 			return nil, err
@@ -79,45 +79,37 @@ func (url natsURL) prepare(batches [][][]byte) dialer {
 			conn.Close()
 			return nil, err
 		}
-		return &publisher{ctx, conn, acks, batches}, nil
-	}
-}
-
-type publisher struct {
-	ctx     context.Context
-	conn    *nats.Conn
-	acks    *nats.Subscription
-	batches [][][]byte
-}
-
-func (p *publisher) send(from, to int) (err error) {
-	for ; from < to && err == nil; from++ {
-		if records := p.batches[from%len(p.batches)]; len(records) == 1 {
-			err = p.conn.PublishRequest(natsSubject, p.acks.Subject, records[0])
-		} else {
-			err = p.sendAtomically(records)
+		send := func(from, to int) (err error) {
+			for ; from < to && err == nil; from++ {
+				err = publish(conn, acks.Subject, batches[from%len(batches)])
+			}
+			return err
 		}
+		return &connection{send, func() (int, error) { return awaitNATSAck(ctx, acks) }, conn.Close}, nil
 	}
-	return err
 }
 
-// sendAtomically asks for a reply to the last message only.
-func (p *publisher) sendAtomically(records [][]byte) error {
+// publish sends several records as an atomic batch, and asks for a reply to the
+// last message only.
+func publish(conn *nats.Conn, inbox string, records [][]byte) error {
+	if len(records) == 1 {
+		return conn.PublishRequest(natsSubject, inbox, records[0])
+	}
 	sequence := []string{""}
 	message := nats.Msg{Subject: natsSubject, Header: nats.Header{server.JSBatchId: {nats.NewInbox()[len(nats.InboxPrefix):]}, server.JSBatchSeq: sequence}}
 	for i, record := range records {
 		if sequence[0], message.Data = strconv.Itoa(i+1), record; i == len(records)-1 {
-			message.Reply, message.Header[server.JSBatchCommit] = p.acks.Subject, []string{"1"}
+			message.Reply, message.Header[server.JSBatchCommit] = inbox, []string{"1"}
 		}
-		if err := p.conn.PublishMsg(&message); err != nil {
+		if err := conn.PublishMsg(&message); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *publisher) await() (int, error) {
-	ack, err := p.acks.NextMsgWithContext(p.ctx)
+func awaitNATSAck(ctx context.Context, acks *nats.Subscription) (int, error) {
+	ack, err := acks.NextMsgWithContext(ctx)
 	switch {
 	case err != nil:
 		return 0, err
@@ -128,5 +120,3 @@ func (p *publisher) await() (int, error) {
 	}
 	return 1, nil
 }
-
-func (p *publisher) close() { p.conn.Close() }

@@ -2,23 +2,17 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"hash/crc32"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
-)
 
-// The parts of the wire protocol that durable pushes need.
-const (
-	framePush, frameAck           = 1, 2
-	framePushBatch, frameAckBatch = 8, 9
-	frameHeader, frameChecksum    = 16, 4
-	mostFrameRecords              = 2048
+	"github.com/penstock-buffer/penstock/codecs/wire"
 )
 
 func startPenstock(ctx context.Context, y *yard, program string) (*system, error) {
@@ -44,12 +38,14 @@ func startPenstock(ctx context.Context, y *yard, program string) (*system, error
 		name: "Penstock " + releaseOf(version),
 		methods: []method{
 			{"Push", isSingle, prepare},
-			{"PushBatch", func(s shape) bool { return isBatch(s) && s.batch <= mostFrameRecords }, prepare},
+			{"PushBatch", func(s shape) bool { return isBatch(s) && s.batch <= wire.MaxBatchRecords }, prepare},
 		},
 		takeCount: func(context.Context) (int, error) {
-			total, err := recordsWritten(command("status", "--json"))
-			fresh := total - counted
-			counted = total
+			var status struct{ Streams [1]struct{ Records int } }
+			text, err := output(command("status", "--json"))
+			err = cmp.Or(err, json.Unmarshal([]byte(text), &status))
+			fresh := status.Streams[0].Records - counted
+			counted += fresh
 			return fresh, err
 		},
 	}, nil
@@ -64,39 +60,21 @@ func releaseOf(version string) string {
 	return release
 }
 
-func recordsWritten(status *exec.Cmd) (int, error) {
-	text, err := output(status)
-	if err != nil {
-		return 0, err
-	}
-	var parsed struct{ Streams [1]struct{ Records int } }
-	err = json.Unmarshal([]byte(text), &parsed)
-	return parsed.Streams[0].Records, err
-}
-
 func pushFrame(records [][]byte) []byte {
-	const version, durable = 1, 1
-	order := binary.LittleEndian
-	kind, payload := byte(framePush), records[0]
-	if len(records) > 1 {
-		kind, payload = framePushBatch, order.AppendUint16([]byte{version}, uint16(len(records)))
-		for _, record := range records {
-			payload = append(order.AppendUint32(payload, uint32(len(record))), record...)
-		}
+	if len(records) == 1 {
+		return wire.AppendFrame(nil, wire.Push, wire.Durable, records[0])
 	}
-	frame := order.AppendUint32(append([]byte("WEIR"), version, kind, durable, 0), uint32(len(payload)))
-	frame = append(order.AppendUint32(frame, crc32.ChecksumIEEE(frame)), payload...)
-	return order.AppendUint32(frame, crc32.ChecksumIEEE(payload))
+	return wire.AppendPushBatch(nil, wire.Durable, records)
 }
 
 func readPenstockAck(replies *bufio.Reader) error {
-	start, err := replies.Peek(frameHeader + 1)
+	start, err := replies.Peek(wire.HeaderSize + 1)
 	if err != nil {
 		return err
 	}
-	if kind := start[5]; kind != frameAck && kind != frameAckBatch {
-		return fmt.Errorf("a push was refused with reason %d", start[frameHeader])
+	if kind := wire.Type(start[5]); kind != wire.Ack && kind != wire.AckBatch {
+		return fmt.Errorf("a push was refused with reason %d", start[wire.HeaderSize])
 	}
-	_, err = replies.Discard(frameHeader + int(binary.LittleEndian.Uint32(start[8:])) + frameChecksum)
+	_, err = replies.Discard(wire.Overhead + int(binary.LittleEndian.Uint32(start[8:])))
 	return err
 }

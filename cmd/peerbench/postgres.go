@@ -51,7 +51,7 @@ func (p postgres) takeCount(ctx context.Context) (int, error) {
 func (p postgres) inserts(statement string, encode func(records [][]byte) []byte) func([][][]byte) dialer {
 	return func(batches [][][]byte) dialer {
 		parameters := encodeEach(batches, encode)
-		return func(ctx context.Context) (connection, error) {
+		return func(ctx context.Context) (*connection, error) {
 			conn, err := p.connect(ctx)
 			if err != nil {
 				return nil, err
@@ -60,33 +60,27 @@ func (p postgres) inserts(statement string, encode func(records [][]byte) []byte
 				_ = conn.Close(ctx)
 				return nil, err
 			}
-			return &inserter{ctx, conn, conn.StartPipeline(ctx), parameters}, nil
+			pipeline := conn.StartPipeline(ctx)
+			send := func(from, to int) error {
+				for ; from < to; from++ {
+					at := from % len(parameters)
+					pipeline.SendQueryPrepared("add", parameters[at:at+1], binaryFormat, nil)
+					pipeline.SendPipelineSync()
+				}
+				return pipeline.Flush()
+			}
+			hangUp := func() { _, _ = pipeline.Close(), conn.Close(ctx) }
+			return &connection{send, func() (int, error) { return awaitCommit(pipeline) }, hangUp}, nil
 		}
 	}
 }
 
-type inserter struct {
-	ctx        context.Context
-	conn       *pgconn.PgConn
-	pipeline   *pgconn.Pipeline
-	parameters [][]byte
-}
-
 var binaryFormat = []int16{pgtype.BinaryFormatCode}
 
-func (i *inserter) send(from, to int) error {
-	for ; from < to; from++ {
-		at := from % len(i.parameters)
-		i.pipeline.SendQueryPrepared("add", i.parameters[at:at+1], binaryFormat, nil)
-		i.pipeline.SendPipelineSync()
-	}
-	return i.pipeline.Flush()
-}
-
-// await reads up to the pipeline's next sync point, which follows a commit.
-func (i *inserter) await() (int, error) {
+// awaitCommit reads up to the pipeline's next sync point, which follows a commit.
+func awaitCommit(pipeline *pgconn.Pipeline) (int, error) {
 	for {
-		result, err := i.pipeline.GetResults()
+		result, err := pipeline.GetResults()
 		reader, more := result.(*pgconn.ResultReader)
 		if err == nil && more {
 			_, err = reader.Close()
@@ -97,34 +91,19 @@ func (i *inserter) await() (int, error) {
 	}
 }
 
-func (i *inserter) close() {
-	_ = i.pipeline.Close()
-	_ = i.conn.Close(i.ctx)
-}
-
+// copies have committed by the time that send returns, since COPY cannot be
+// pipelined.
 func (p postgres) copies(batches [][][]byte) dialer {
 	bodies := encodeEach(batches, copyBody)
-	return func(ctx context.Context) (connection, error) {
+	return func(ctx context.Context) (*connection, error) {
 		conn, err := p.connect(ctx)
-		return &copier{ctx, conn, bodies}, err
+		send := func(from, _ int) error {
+			_, err := conn.CopyFrom(ctx, bytes.NewReader(bodies[from%len(bodies)]), "COPY records FROM STDIN (FORMAT binary)")
+			return err
+		}
+		return &connection{send, func() (int, error) { return 1, nil }, func() { _ = conn.Close(ctx) }}, err
 	}
 }
-
-// copier has committed by the time that send returns, since COPY cannot be
-// pipelined.
-type copier struct {
-	ctx    context.Context
-	conn   *pgconn.PgConn
-	bodies [][]byte
-}
-
-func (c *copier) send(from, _ int) error {
-	_, err := c.conn.CopyFrom(c.ctx, bytes.NewReader(c.bodies[from%len(c.bodies)]), "COPY records FROM STDIN (FORMAT binary)")
-	return err
-}
-
-func (c *copier) await() (int, error) { return 1, nil }
-func (c *copier) close()              { _ = c.conn.Close(c.ctx) }
 
 func byteaArray(records [][]byte) (array []byte) {
 	const dimensions, hasNulls, lowerBound = 1, 0, 1

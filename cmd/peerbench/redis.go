@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 )
 
 const (
@@ -72,9 +73,7 @@ func (r redis) ask(ctx context.Context, words ...string) (number int, err error)
 		return 0, err
 	}
 	defer conn.close()
-	if err = conn.send(0, 1); err == nil {
-		_, err = conn.await()
-	}
+	_, err = keepWindow(conn, 1, 0, time.Time{})
 	return number, err
 }
 

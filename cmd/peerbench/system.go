@@ -27,14 +27,14 @@ type method struct {
 	prepare func(batches [][][]byte) dialer
 }
 
-type dialer func(context.Context) (connection, error)
+type dialer func(context.Context) (*connection, error)
 
-type connection interface {
+type connection struct {
 	// send sends the batches with these numbers, which wrap around.
-	send(from, to int) error
+	send func(from, to int) error
 	// await returns once one or more batches are durably acked, and how many.
-	await() (int, error)
-	close()
+	await func() (int, error)
+	close func()
 }
 
 // shape is how a connection's records in flight are cut into requests.
