@@ -105,7 +105,7 @@ func (u *Unpacker) open() (err error) {
 	switch packing {
 	case Gzip:
 		u.format = "gzip"
-		u.unpacked, err = newGzipMembers(bufio.NewReaderSize(&u.source, packedBufferSize))
+		u.unpacked = &gzipMembers{packed: bufio.NewReaderSize(&u.source, packedBufferSize)}
 	case Zstd:
 		u.format = "zstd"
 		// With a concurrency of 1 the decoder works in Read, and holds nothing
@@ -149,14 +149,9 @@ func (u *Unpacker) explain(err error) error {
 // gzipMembers reads concatenated gzip members. The library's own way to do so
 // holds back the end of one member until the next has begun.
 type gzipMembers struct {
-	packed  *bufio.Reader
-	member  *gzip.Reader
-	between bool
-}
-
-func newGzipMembers(packed *bufio.Reader) (*gzipMembers, error) {
-	g := &gzipMembers{packed: packed, member: new(gzip.Reader)}
-	return g, g.nextMember()
+	packed *bufio.Reader
+	member gzip.Reader
+	within bool // a member has begun, and not ended
 }
 
 func (g *gzipMembers) nextMember() error {
@@ -173,13 +168,14 @@ func (g *gzipMembers) nextMember() error {
 
 func (g *gzipMembers) Read(p []byte) (int, error) {
 	for {
-		if g.between {
+		if !g.within {
 			if err := g.nextMember(); err != nil {
 				return 0, err
 			}
 		}
 		n, err := g.member.Read(p)
-		if g.between = errors.Is(err, io.EOF); !g.between {
+		g.within = !errors.Is(err, io.EOF)
+		if g.within {
 			return n, err
 		}
 		if n > 0 {

@@ -60,9 +60,9 @@ func (r *Reader) search(bad int64) (int64, error) {
 	candidates := view{source: r.file.source, size: r.file.size}
 	// If the bad record's length is intact it is the best guide, and it passes
 	// over any payload that itself looks like a record.
-	if end, plausible, err := r.endOf(&r.file, bad); err != nil {
+	if end, flaw, err := r.endOf(&r.file, bad); err != nil {
 		return 0, err
-	} else if plausible {
+	} else if flaw == "" {
 		if sound, err := r.soundAt(&candidates, end); sound || err != nil {
 			return end, err
 		}
@@ -76,8 +76,8 @@ func (r *Reader) search(bad int64) (int64, error) {
 }
 
 func (r *Reader) soundAt(v *view, offset int64) (bool, error) {
-	end, plausible, err := r.endOf(v, offset)
-	if !plausible {
+	end, flaw, err := r.endOf(v, offset)
+	if flaw != "" || err != nil {
 		return false, err
 	}
 	// One random length in 256 is plausible, at megabytes to check. So a long
@@ -89,20 +89,6 @@ func (r *Reader) soundAt(v *view, offset int64) (bool, error) {
 		}
 	}
 	r.searchBudget -= end - offset
-	_, flaw, err := r.recordAt(v, offset)
+	_, flaw, err = r.recordAt(v, offset)
 	return flaw == "" && err == nil, err
-}
-
-// endOf returns where a record at the offset would end, if it could be one.
-func (r *Reader) endOf(v *view, offset int64) (end int64, plausible bool, err error) {
-	if v.size-offset <= recordPrefix {
-		return 0, false, nil
-	}
-	prefix, err := v.at(offset, recordPrefix)
-	if err != nil {
-		return 0, false, err
-	}
-	length := int64(le.Uint32(prefix))
-	end = offset + recordPrefix + length
-	return end, length > 0 && length <= int64(r.maxStored) && end <= v.size, nil
 }

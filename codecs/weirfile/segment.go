@@ -117,27 +117,36 @@ func (r *Reader) TornBytes() int64 { return r.torn }
 // recordAt returns the sound record at an offset, with its prefix, or else
 // what is wrong there.
 func (r *Reader) recordAt(v *view, offset int64) (framed []byte, flaw string, err error) {
-	if v.size-offset < recordPrefix {
-		return nil, "the file ends early", nil
+	end, flaw, err := r.endOf(v, offset)
+	if flaw != "" || err != nil {
+		return nil, flaw, err
 	}
-	prefix, err := v.at(offset, recordPrefix)
-	if err != nil {
-		return nil, "", err
-	}
-	length := int64(le.Uint32(prefix))
-	switch {
-	case length == 0:
-		return nil, "a record's length is zero", nil
-	case length > int64(r.maxStored):
-		return nil, "a record's length is over the limit", nil
-	case length > v.size-offset-recordPrefix:
-		return nil, "a record runs past the end of the file", nil
-	}
-	if framed, err = v.at(offset, recordPrefix+int(length)); err != nil {
+	if framed, err = v.at(offset, int(end-offset)); err != nil {
 		return nil, "", err
 	}
 	if crc32.ChecksumIEEE(framed[recordPrefix:]) != le.Uint32(framed[4:]) {
 		return nil, "a record fails its CRC", nil
 	}
 	return framed, "", nil
+}
+
+// endOf returns where a record at the offset would end, or why there can be none.
+func (r *Reader) endOf(v *view, offset int64) (end int64, flaw string, err error) {
+	if v.size-offset < recordPrefix {
+		return 0, "the file ends early", nil
+	}
+	prefix, err := v.at(offset, recordPrefix)
+	if err != nil {
+		return 0, "", err
+	}
+	length := int64(le.Uint32(prefix))
+	switch {
+	case length == 0:
+		flaw = "a record's length is zero"
+	case length > int64(r.maxStored):
+		flaw = "a record's length is over the limit"
+	case length > v.size-offset-recordPrefix:
+		flaw = "a record runs past the end of the file"
+	}
+	return offset + recordPrefix + length, flaw, nil
 }
