@@ -34,7 +34,7 @@ func (c *Config) options() []option {
 		{"metrics-addr", "HOST:PORT", "address of the metrics and the status page, or off", address{&c.MetricsAddr}},
 		{sinkOption, "URL", "where records go; repeat it to fan out (default the file DATA-DIR/out/records.jsonl)", list{&c.Sinks}},
 		{"compression", "CODEC", "auto, none, lz4, s2, zlib, zstd or zstd-N", word{&c.Compression, checkCompression}},
-		{"compact-after", "DURATION", "how long a sealed segment waits before compaction, or off", delay{&c.CompactAfter}},
+		{"compact-after", "DURATION", "how long a sealed segment waits before compaction, or off", duration{field: &c.CompactAfter, canBeOff: true}},
 		{"segment-size", "SIZE", "size of a segment file (default 32MiB, or less under a small --max-disk)", size{&c.SegmentSize, minSegmentSize, maxSegmentSize}},
 		{"max-disk", "SIZE", "most disk space that each stream may use", capOf(&c.MaxDisk)},
 		{"shards", "N", "pipelines for each stream", count{&c.Shards, 256}},
@@ -45,7 +45,7 @@ func (c *Config) options() []option {
 		{"http-addr", "HOST:PORT", "address of HTTP ingest", address{&c.HTTPAddr}},
 		{"http-token-file", "FILE", "file that holds the bearer token of HTTP ingest", path{&c.HTTPTokenFile}},
 		{"max-connections", "N", "most producers connected at once", count{&c.MaxConnections, 1 << 20}},
-		{"drain-on-stop", "DURATION", "how long a stop goes on delivering", duration{&c.DrainOnStop}},
+		{"drain-on-stop", "DURATION", "how long a stop goes on delivering", duration{field: &c.DrainOnStop}},
 		{"log-level", "LEVEL", "debug, info, warn or error", word{&c.LogLevel, checkLogLevel}},
 	}
 }

@@ -123,14 +123,23 @@ func (a address) check() error {
 	return nil
 }
 
-type duration struct{ field *time.Duration }
+// duration holds 0 for off, if it can be off.
+type duration struct {
+	field    *time.Duration
+	canBeOff bool
+}
 
 func (d duration) String() string { return d.field.String() }
 
 func (d duration) set(text string) (err error) {
 	*d.field, err = time.ParseDuration(text)
-	if err != nil {
+	switch {
+	case d.canBeOff && text == off:
+		*d.field = 0
+	case err != nil:
 		return fmt.Errorf("%q is not a duration such as 500ms, 30s or 2h", text)
+	case d.canBeOff && *d.field == 0:
+		*d.field = time.Nanosecond // "0s" means at once
 	}
 	return d.check()
 }
@@ -139,24 +148,6 @@ func (d duration) check() error {
 	if *d.field < 0 {
 		return fmt.Errorf("%s is negative", d)
 	}
-	return nil
-}
-
-// delay is a duration that can be off, which the field holds as 0.
-type delay duration
-
-func (d delay) String() string { return duration(d).String() }
-func (d delay) check() error   { return duration(d).check() }
-
-func (d delay) set(text string) error {
-	if text == off {
-		*d.field = 0
-		return nil
-	}
-	if err := duration(d).set(text); err != nil {
-		return err
-	}
-	*d.field = max(*d.field, time.Nanosecond) // "0s" means at once
 	return nil
 }
 
