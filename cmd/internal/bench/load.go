@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"net"
 	"runtime"
 	"slices"
 	"time"
@@ -70,26 +73,24 @@ func (r round) meanLatency() (mean time.Duration) {
 type driver struct {
 	load
 	producers []*producer
+	// close cuts the producers off, as the end of connect's context does.
+	close func()
 }
 
 func (s *server) connect(ctx context.Context, l load, c Corpus) (*driver, error) {
-	d, frames := &driver{load: l}, framesOf(c, l)
+	ctx, cancel := context.WithCancel(ctx)
+	d, frames := &driver{load: l, close: cancel}, framesOf(c, l)
 	for range l.producers {
-		p, err := dial(ctx, s, frames)
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", s.Socket)
 		if err != nil {
 			d.close()
 			return nil, err
 		}
-		d.producers = append(d.producers, p)
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+		d.producers = append(d.producers, &producer{server: s, conn: conn, replies: bufio.NewReaderSize(conn, 16<<10), frames: frames})
 	}
 	d.seek(0)
 	return d, nil
-}
-
-func (d *driver) close() {
-	for _, p := range d.producers {
-		p.close()
-	}
 }
 
 // seek has the next round begin that share of the way through the corpus.
@@ -110,10 +111,8 @@ func (d *driver) run(ctx context.Context, duration time.Duration) (round, error)
 	for _, p := range d.producers {
 		group.Go(func() error { return p.run(d.load, start, duration) })
 	}
-	if err := group.Wait(); ctx.Err() != nil {
-		return round{}, ctx.Err()
-	} else if err != nil {
-		return round{}, err
+	if err := group.Wait(); err != nil || ctx.Err() != nil {
+		return round{}, cmp.Or(ctx.Err(), err)
 	}
 	r := round{took: time.Since(start)}
 	for _, p := range d.producers {

@@ -3,7 +3,6 @@ package bench
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -18,7 +17,6 @@ type producer struct {
 	server  *server
 	conn    net.Conn
 	replies *bufio.Reader
-	unwatch func() bool
 
 	frames []frame
 	first  int // the frame that the round begins with
@@ -26,21 +24,6 @@ type producer struct {
 
 	acked     int
 	latencies []time.Duration
-}
-
-// dial returns a producer that is cut off when the context ends.
-func dial(ctx context.Context, s *server, frames []frame) (*producer, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", s.Socket)
-	if err != nil {
-		return nil, err
-	}
-	unwatch := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return &producer{server: s, conn: conn, replies: bufio.NewReaderSize(conn, 16<<10), unwatch: unwatch, frames: frames}, nil
-}
-
-func (p *producer) close() {
-	p.unwatch()
-	_ = p.conn.Close()
 }
 
 func (p *producer) run(l load, start time.Time, duration time.Duration) error {

@@ -12,7 +12,6 @@ import (
 	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
-	"github.com/penstock-buffer/penstock/stages/write"
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
 
@@ -117,14 +116,11 @@ func (s *sweeper) measureRound(ctx context.Context, codec string, round int) err
 	}
 	t := s.tallies[codec]
 	t.rates, t.acks, t.inUse = append(t.rates, got.rate()), append(t.acks, got.meanLatency()), append(t.inUse, s.server.Compress.InUse())
-	t.addWritten(before, s.server.Write.Snapshot())
-	return s.server.awaitDelivery(ctx)
-}
-
-func (t *tally) addWritten(before, after write.Snapshot) {
+	after := s.server.Write.Snapshot()
 	t.records += after.Records - before.Records
 	t.logicalBytes += after.LogicalBytes - before.LogicalBytes
 	t.storedBytes += after.StoredBytes - before.StoredBytes
+	return s.server.awaitDelivery(ctx)
 }
 
 // measureReading needs the sink down, so that no segment is freed under it.

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
@@ -82,7 +83,8 @@ type tierRun struct {
 // MeasureTiers measures a server with default settings.
 func MeasureTiers(ctx context.Context, o Options) (report Tiers, err error) {
 	latency, ramp, batching := tierLoads(o.Rate)
-	rounds := tierRounds * (len(latency) + len(ramp) + len(batching))
+	loads := slices.Concat(latency, ramp, batching)
+	rounds := tierRounds * len(loads)
 	r := tierRun{corpus: o.Corpus, roundTime: o.Duration / time.Duration(rounds) * probeShare / (probeShare + 1)}
 	r.progress = o.newProgress(rounds)
 	defer r.progress.Close()
@@ -99,18 +101,13 @@ func MeasureTiers(ctx context.Context, o Options) (report Tiers, err error) {
 	if err := r.server.warmUp(ctx, bulk, o.Corpus, 3*r.roundTime); err != nil {
 		return Tiers{}, err
 	}
-	for _, section := range []struct {
-		loads   []load
-		results *[]Result
-	}{{latency, &report.Latency}, {ramp, &report.Ramp}, {batching, &report.Batching}} {
-		for _, l := range section.loads {
-			result, err := r.measure(ctx, l)
-			if err != nil {
-				return Tiers{}, err
-			}
-			*section.results = append(*section.results, result)
+	results := make([]Result, len(loads))
+	for i, l := range loads {
+		if results[i], err = r.measure(ctx, l); err != nil {
+			return Tiers{}, err
 		}
 	}
+	report.Latency, report.Ramp, report.Batching = results[:len(latency)], results[len(latency):][:len(ramp)], results[len(latency)+len(ramp):]
 	report.Disk = percentilesOf(r.diskTimes)
 	return report, nil
 }
