@@ -68,7 +68,7 @@ records, and show how long an outage the disk cap holds under each.`,
 }
 
 // makeBenchmark gives a command the flags and the course of every benchmark.
-func makeBenchmark[Report interface{ Print(io.Writer) error }](cmd *cobra.Command, rate int, rateHelp string, measure func(context.Context, bench.Options) (Report, error)) {
+func makeBenchmark[Report interface{ Print(io.Writer) }](cmd *cobra.Command, rate int, rateHelp string, measure func(context.Context, bench.Options) (Report, error)) {
 	var o bench.Options
 	flags, asJSON := cmd.Flags(), jsonFlag(cmd)
 	flags.StringVar(&o.Dir, "dir", os.TempDir(), "`DIR` on the disk to measure, in which the temporary folder is made")
@@ -97,14 +97,12 @@ func makeBenchmark[Report interface{ Print(io.Writer) error }](cmd *cobra.Comman
 		defer restore()
 		o.Progress = cmd.ErrOrStderr()
 		report, err := measure(ctx, o)
-		switch {
-		case ctx.Err() != nil:
+		if ctx.Err() != nil {
 			return errors.New("the benchmark was interrupted")
-		case err != nil:
-			return err
-		case *asJSON:
-			return render.JSON(cmd.OutOrStdout(), report)
 		}
-		return report.Print(cmd.OutOrStdout())
+		if err != nil {
+			return err
+		}
+		return printReport(cmd, *asJSON, report, report.Print)
 	}
 }

@@ -26,9 +26,7 @@ func TestBenchCompressionLabelsTheModelAndRepeatedRecords(t *testing.T) {
 		}
 	}
 	var text strings.Builder
-	if err := report.Print(&text); err != nil {
-		t.Fatal(err)
-	}
+	report.Print(&text)
 	for _, want := range []string{
 		"The disk is a model: a sync takes 1.5ms, and its bytes go at 100 MB/s",
 		"large records of 4,096 B, on the slow model (an upper bound",

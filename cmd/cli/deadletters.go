@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 	"github.com/penstock-buffer/penstock/stages/store/offline"
@@ -33,26 +34,22 @@ func (a *app) exportLettersCommand() *cobra.Command {
 		Long:    "Print dead letters, one a line, leaving out those already requeued. They stay until they are dropped.",
 		Example: "  penstock dead-letters export --sink postgres --format lines > rejected.txt",
 	}
-	flags, newExporter := addLetterFlags(cmd), formatFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		exporter, err := newExporter()
-		if err != nil {
-			return err
-		}
-		selection, err := a.selectLetters(cmd, flags, false)
-		if err != nil {
-			return err
-		}
+	var exporter *inspect.Exporter
+	newExporter := formatFlag(cmd)
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		exporter, err = newExporter()
+		return err
+	}
+	return a.withLetters(cmd, false, func(selection letterSelection) error {
 		read := newFolderRead(cmd, "")
-		err = selection.each(read.warn, func(_ offline.Sink, l deadletter.Letter) error {
+		err := selection.each(read.warn, func(_ offline.Sink, l deadletter.Letter) error {
 			if l.IsRequeued() {
 				return nil
 			}
 			return exporter.Letter(l)
 		})
 		return cmp.Or(err, exporter.Close(), read.finish())
-	}
-	return cmd
+	})
 }
 
 func (a *app) requeueLettersCommand() *cobra.Command {
@@ -62,12 +59,7 @@ func (a *app) requeueLettersCommand() *cobra.Command {
 		Long: `Send dead letters to their sink again, under new IDs, once what made it reject
 them is mended. One that is rejected again becomes a new dead letter.`,
 	}
-	flags := addLetterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		selection, err := a.selectLetters(cmd, flags, false)
-		if err != nil {
-			return err
-		}
+	return a.withLetters(cmd, false, func(selection letterSelection) error {
 		letters, running, err := selection.change(cmd.Context(), admin.RouteRequeue, (*deadletter.Store).Requeue)
 		if err != nil {
 			return err
@@ -78,8 +70,7 @@ them is mended. One that is rejected again becomes a new dead letter.`,
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s requeued%s\n", render.Plural(letters, "dead letter"), when)
 		return nil
-	}
-	return cmd
+	})
 }
 
 func (a *app) dropLettersCommand() *cobra.Command {
@@ -88,12 +79,8 @@ func (a *app) dropLettersCommand() *cobra.Command {
 		Short: "Delete dead letters for good",
 		Long:  "Delete dead letters for good, except those already requeued. Without --yes it only says how many.",
 	}
-	flags, yes := addLetterFlags(cmd), cmd.Flags().Bool("yes", false, "really delete them")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		selection, err := a.selectLetters(cmd, flags, false)
-		if err != nil {
-			return err
-		}
+	yes := cmd.Flags().Bool("yes", false, "really delete them")
+	return a.withLetters(cmd, false, func(selection letterSelection) error {
 		if !*yes {
 			return selection.askToDrop()
 		}
@@ -103,8 +90,7 @@ func (a *app) dropLettersCommand() *cobra.Command {
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), render.Plural(letters, "dead letter"), "dropped")
 		return nil
-	}
-	return cmd
+	})
 }
 
 func (s letterSelection) askToDrop() error {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,20 +17,15 @@ import (
 
 func (a *app) listLettersCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List dead letters with their reasons, for every sink unless one is named"}
-	flags, asJSON := addLetterFlags(cmd), jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		selection, err := a.selectLetters(cmd, flags, true)
-		if err != nil {
-			return err
-		}
+	asJSON := jsonFlag(cmd)
+	return a.withLetters(cmd, true, func(selection letterSelection) error {
 		list := selection.listTable
 		if *asJSON {
 			list = selection.listJSON
 		}
 		read, out := newFolderRead(cmd, ""), bufio.NewWriter(cmd.OutOrStdout())
 		return cmp.Or(list(out, read), out.Flush(), read.finish())
-	}
-	return cmd
+	})
 }
 
 const (
@@ -40,8 +34,8 @@ const (
 	payloadPrefix = 40
 )
 
-func (s letterSelection) listTable(out io.Writer, read *folderRead) error {
-	table, letters := render.NewTable(out), 0
+func (s letterSelection) listTable(out *bufio.Writer, read *folderRead) error {
+	table, letters := render.Table{}, 0
 	err := s.each(read.warn, func(sink offline.Sink, l deadletter.Letter) error {
 		if letters++; letters == 1 {
 			table.Row("STREAM", "SINK", "ID", "REJECTED", "SIZE", "RECORD", "REASON")
@@ -54,11 +48,14 @@ func (s letterSelection) listTable(out io.Writer, read *folderRead) error {
 		table.Row(sink.Stream, sink.Name, l.ID.String(), l.RejectedAt.Format(time.RFC3339),
 			render.Size(int64(len(l.Payload))), render.Preview(string(start), payloadPrefix), reason)
 		if letters%rowsAtOnce == 0 {
-			return table.Flush()
+			table.Print(out)
+			table = nil
+			return out.Flush()
 		}
 		return nil
 	})
-	if err = cmp.Or(err, table.Flush()); err == nil {
+	table.Print(out)
+	if err == nil {
 		fmt.Fprintln(out, render.Plural(letters, "dead letter"))
 	}
 	return err
@@ -76,7 +73,7 @@ type listedLetter struct {
 }
 
 // listJSON writes letter by letter, since there may be millions.
-func (s letterSelection) listJSON(out io.Writer, read *folderRead) error {
+func (s letterSelection) listJSON(out *bufio.Writer, read *folderRead) error {
 	fmt.Fprint(out, `{"dead_letters": [`)
 	separator := ""
 	err := s.each(read.warn, func(sink offline.Sink, l deadletter.Letter) error {

@@ -22,14 +22,23 @@ type letterFlags struct {
 	since, until string
 }
 
-func addLetterFlags(cmd *cobra.Command) *letterFlags {
+// withLetters gives a command the flags that select dead letters, and has it run
+// on their selection.
+func (a *app) withLetters(cmd *cobra.Command, several bool, run func(letterSelection) error) *cobra.Command {
 	f := &letterFlags{stream: optionalStreamFlag(cmd, "the stream that the sink is in")}
 	flags := cmd.Flags()
 	flags.StringVar(&f.sink, "sink", "", "`NAME` of the sink")
 	flags.StringArrayVar(&f.ids, "id", nil, "only the record with this `ID`; may be repeated, or list several with commas")
 	flags.StringVar(&f.since, "since", "", "only those rejected at or after this `TIME`: 2026-03-01T12:00:00Z, 2026-03-01 (UTC), or 90m for that long ago")
 	flags.StringVar(&f.until, "until", "", "only those rejected before this `TIME`")
-	return f
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		selection, err := a.selectLetters(cmd, f, several)
+		if err != nil {
+			return err
+		}
+		return run(selection)
+	}
+	return cmd
 }
 
 // letterSelection is what letterFlags mean in one folder.

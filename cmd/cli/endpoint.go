@@ -66,24 +66,16 @@ func (a *app) endpoint(cmd *cobra.Command, f *endpointFlags) (endpoint, error) {
 	return localEndpoint(settings, string(*f.stream)), nil
 }
 
-func localEndpoint(settings config.Config, stream string) endpoint {
-	var names []string
-	for _, s := range settings.AllStreams() {
-		if s.Name == stream {
-			return streamEndpoint(settings, s, "")
-		}
-		names = append(names, s.Name)
+func localEndpoint(settings config.Config, name string) endpoint {
+	e := endpoint{server: adminClient{settings.DataDir}}
+	if nearest := nearestStream(settings, name).Name; nearest != name {
+		// The server may have been given a file that this command was not.
+		settings.Streams = []config.Stream{{Name: name}}
+		e.hint = fmt.Sprintf("the settings have no stream %q, and the nearest is %q", name, nearest)
 	}
-	// The server may have been given a file that this command was not.
-	settings.Streams = []config.Stream{{Name: stream}}
-	hint := fmt.Sprintf("the settings have no stream %q, and the nearest is %q", stream, setting.Nearest(stream, names))
-	return streamEndpoint(settings, settings.AllStreams()[1], hint)
-}
-
-func streamEndpoint(settings config.Config, stream config.Stream, hint string) endpoint {
-	e := endpoint{address: stream.Socket, hint: hint, server: adminClient{settings.DataDir}}
-	if !setsSocket(settings, stream.Name) {
-		e.stream = stream.Name
+	e.address = nearestStream(settings, name).Socket
+	if !setsSocket(settings, name) {
+		e.stream = name
 	}
 	return e
 }

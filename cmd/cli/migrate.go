@@ -13,7 +13,6 @@ import (
 	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/migrate"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
-	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
@@ -112,23 +111,13 @@ func importWeir(cmd *cobra.Command, job migrate.Import, stream string) (migrate.
 	if err := errors.Join(job.Settings.Validate(), checkImporter(job.Settings.DataDir)); err != nil {
 		return migrate.Report{}, err
 	}
-	var names []string
-	for _, s := range job.Settings.AllStreams() {
-		if names = append(names, s.Name); s.Name == stream {
-			job.Stream = s
-		}
+	job.Stream = nearestStream(job.Settings, stream)
+	if job.Stream.Name != stream {
+		return migrate.Report{}, fmt.Errorf("the settings have no stream %q; the nearest is %q", stream, job.Stream.Name)
 	}
-	if job.Stream.Name == "" {
-		return migrate.Report{}, fmt.Errorf("the settings have no stream %q; the nearest is %q", stream, setting.Nearest(stream, names))
-	}
-	var shown int64
-	bar := render.NoProgress(cmd.ErrOrStderr())
-	defer bar.Close()
-	job.Progress = func(read, total int64) {
-		bar.Start("importing", total, render.Bytes)
-		bar.Add(read - shown)
-		shown = read
-	}
+	read := newFolderRead(cmd, "importing")
+	defer read.bar.Close()
+	job.Progress = read.advance
 	return job.Run()
 }
 

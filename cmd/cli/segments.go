@@ -36,20 +36,17 @@ It needs no server and changes nothing.`,
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return render.JSON(cmd.OutOrStdout(), segmentsReport{segments})
-		}
-		return printSegments(cmd.OutOrStdout(), segments)
+		return printReport(cmd, *asJSON, segmentsReport{segments}, func(out io.Writer) { printSegments(out, segments) })
 	}
 	return cmd
 }
 
-func printSegments(out io.Writer, segments []offline.Segment) error {
+func printSegments(out io.Writer, segments []offline.Segment) {
 	if len(segments) == 0 {
 		fmt.Fprintln(out, "the buffer holds no segments")
-		return nil
+		return
 	}
-	table := render.NewTable(out, "STREAM", "SHARD", "SEGMENT", "STATE", "RECORDS", "SIZE", "RECEIVED", "FIRST ID", "WAITING")
+	table := render.Table{{"STREAM", "SHARD", "SEGMENT", "STATE", "RECORDS", "SIZE", "RECEIVED", "FIRST ID", "WAITING"}}
 	var records uint64
 	var bytes int64
 	for _, s := range segments {
@@ -68,9 +65,6 @@ func printSegments(out io.Writer, segments []offline.Segment) error {
 			render.Count(s.Records), render.Size(s.Bytes), received, first, strings.Join(waiting, " "))
 		records, bytes = records+s.Records, bytes+s.Bytes
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
+	table.Print(out)
 	fmt.Fprintf(out, "%s, %s, %s\n", render.Plural(len(segments), "segment"), render.Plural(records, "record"), render.Size(bytes))
-	return nil
 }

@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-buffer/penstock/cmd/internal/render"
 	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
@@ -25,6 +29,15 @@ func (a *app) settings(cmd *cobra.Command) (config.Config, error) {
 		return config.Config{}, errors.New("no data folder is set; give one with --data-dir")
 	}
 	return settings, nil
+}
+
+// nearestStream returns the stream of that name, or else the one spelled most like it.
+func nearestStream(settings config.Config, name string) config.Stream {
+	var names []string
+	for _, stream := range settings.AllStreams() {
+		names = append(names, stream.Name)
+	}
+	return settings.AllStreams()[slices.Index(names, setting.Nearest(name, names))]
 }
 
 // streamFlag adds --stream.
@@ -55,4 +68,14 @@ func (s *streamName) Set(text string) error {
 // jsonFlag adds --json, for a command that reports through render.JSON.
 func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+// printReport prints a report as JSON, or else its text.
+func printReport[Report any](cmd *cobra.Command, asJSON bool, report Report, text func(io.Writer)) error {
+	if asJSON {
+		return render.JSON(cmd.OutOrStdout(), report)
+	}
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	text(out)
+	return out.Flush()
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -34,10 +35,7 @@ whenever the server answers; 'penstock health' fails when it is not ready.`,
 			}
 			status.Streams = []admin.StreamStatus{found}
 		}
-		if *asJSON {
-			return render.JSON(cmd.OutOrStdout(), status)
-		}
-		return render.Status(cmd.OutOrStdout(), status)
+		return printReport(cmd, *asJSON, status, func(out io.Writer) { render.Status(out, status) })
 	}
 	return cmd
 }

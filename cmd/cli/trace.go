@@ -142,11 +142,11 @@ func (t tracer) export(ctx context.Context, out io.Writer, path string) error {
 	if len(traces.Slowest) == 0 {
 		return fmt.Errorf("no batch was acked in the last %s, so there is nothing to export; --since looks further back", t.since)
 	}
-	var events bytes.Buffer
-	if err := render.Perfetto(&events, traces.Slowest, traces.Recent); err != nil {
+	events, err := render.Perfetto(traces.Slowest, traces.Recent)
+	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path, events.Bytes(), 0o666); err != nil {
+	if err := os.WriteFile(path, events, 0o666); err != nil {
 		return fmt.Errorf("--perfetto: %w", err)
 	}
 	fmt.Fprintf(out, "Wrote %s, for Perfetto: the slowest %d and the latest %s of the batches.\n", path, len(traces.Slowest), render.Count(len(traces.Recent)))

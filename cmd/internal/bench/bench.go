@@ -44,14 +44,6 @@ func (o Options) setup(rounds int) Setup {
 	return Setup{o.Dir, isMemoryBacked(o.Dir), runtime.GOOS + "/" + runtime.GOARCH, runtime.GOMAXPROCS(0), o.Corpus.name, rounds}
 }
 
-func (s Setup) print(out io.Writer) {
-	fmt.Fprintf(out, "A temporary folder in %s, on %s with %s, which the producers share.\nRecords: %s.\n",
-		render.Line(s.Dir), s.Platform, render.Plural(s.Processors, "processor"), render.Line(s.Corpus))
-	if s.MemoryBacked {
-		fmt.Fprintln(out, "That folder is memory-backed, so a sync there stores nothing. Name one on a real disk with --dir.")
-	}
-}
-
 func makeFolder(parent string) (string, error) {
 	dir, err := os.MkdirTemp(parent, "penstock-bench-")
 	if err != nil {

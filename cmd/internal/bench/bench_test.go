@@ -51,9 +51,7 @@ func TestTiersReportsEveryLoad(t *testing.T) {
 	}
 	var text strings.Builder
 	report.MemoryBacked = true
-	if err := report.Print(&text); err != nil {
-		t.Fatal(err)
-	}
+	report.Print(&text)
 	for _, want := range []string{"memory-backed", "p99.9", "1 producer at 3,000/s", "By stage, with 96 producers", "batches of 1,024, 4 in flight"} {
 		if !strings.Contains(text.String(), want) {
 			t.Errorf("no %q in\n%s", want, &text)

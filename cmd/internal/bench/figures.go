@@ -2,12 +2,10 @@ package bench
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/penstock-buffer/penstock/cmd/internal/render"
 	"github.com/penstock-buffer/penstock/stages/trace"
 )
 
@@ -42,15 +40,4 @@ func medianOver[Value cmp.Ordered](rounds int, figure func(round int) Value) Val
 		values[i] = figure(i)
 	}
 	return median(values)
-}
-
-func seconds(s trace.Seconds) string { return render.Duration(time.Duration(s)) }
-
-func whole(value float64) string { return render.Count(int64(math.Round(value))) }
-
-func times(ratio float64) string {
-	if ratio >= 100 {
-		return whole(ratio) + "×"
-	}
-	return fmt.Sprintf("%.2f×", ratio)
 }

@@ -28,8 +28,8 @@ type Import struct {
 	FS       disk.FS
 	Settings config.Config
 	Stream   config.Stream
-	// Progress is told how many of weir's bytes have been read, and of how many.
-	Progress func(read, total int64)
+	// Progress is told how many more of weir's bytes have been read, and their total.
+	Progress func(bytes, total int64)
 }
 
 // Run reports how far it got, also with an error.
@@ -39,7 +39,7 @@ func (i Import) Run() (Report, error) {
 	if err != nil {
 		return report, err
 	}
-	defer weir.release()
+	defer func() { _ = weir.lock.Close() }() // harmless if it is nil
 	segments, badMarkers, err := weir.undelivered()
 	if err != nil {
 		return report, err
@@ -82,7 +82,7 @@ func (i Import) intoStream(weir *weirFolder, segments []weirSegment, report *Rep
 		out.Close()
 		report.Imported = out.Imported
 	}()
-	var read, total int64
+	var total int64
 	for _, segment := range segments {
 		total += segment.size
 	}
@@ -91,8 +91,7 @@ func (i Import) intoStream(weir *weirFolder, segments []weirSegment, report *Rep
 		if err != nil && !report.noteDamage(segment, err) {
 			return err
 		}
-		read += segment.size
-		i.Progress(read, total)
+		i.Progress(segment.size, total)
 	}
 	return out.Publish()
 }

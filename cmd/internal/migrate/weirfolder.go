@@ -69,22 +69,14 @@ func holdWeirFolder(dir, socket string) (*weirFolder, error) {
 	return &weirFolder{dir, lock}, nil
 }
 
+// checkSilent passes a socket that cannot be dialled, such as "".
 func checkSilent(socket string) error {
-	if socket == "" {
-		return nil
-	}
 	conn, err := net.DialTimeout("unix", socket, time.Second)
 	if err != nil {
 		return nil
 	}
 	_ = conn.Close()
 	return fmt.Errorf("a server answers on %s, so it seems that %w", socket, errWeirRuns)
-}
-
-func (w *weirFolder) release() {
-	if w.lock != nil {
-		_ = w.lock.Close()
-	}
 }
 
 // undelivered lists segments by shard and number, and the markers that it could

@@ -3,7 +3,6 @@ package render
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -29,27 +28,24 @@ type eventArgs struct {
 	Overlaps []string `json:"overlaps,omitempty"`
 }
 
-// Perfetto writes batches as Chrome trace events, each with its waits and work
-// nested below it.
-func Perfetto(out io.Writer, slowest, recent []trace.Batch) error {
-	var file struct {
-		Events []traceEvent `json:"traceEvents"`
-	}
+// Perfetto returns batches as a file of Chrome trace events, each with its waits
+// and work nested below it.
+func Perfetto(slowest, recent []trace.Batch) ([]byte, error) {
 	var origin time.Time
 	if all := slices.Concat(slowest, recent); len(all) > 0 {
 		origin = slices.MinFunc(all, compareStarts).Time
 	}
-	file.Events = appendGroup(file.Events, 1, "slowest batches", slowest, origin)
-	file.Events = appendGroup(file.Events, 2, "recent batches", recent, origin)
-	return json.NewEncoder(out).Encode(file)
+	events := slices.Concat(groupEvents(1, "slowest batches", slowest, origin), groupEvents(2, "recent batches", recent, origin))
+	file, err := json.Marshal(map[string][]traceEvent{"traceEvents": events})
+	return append(file, '\n'), err
 }
 
 func compareStarts(a, b trace.Batch) int { return a.Time.Compare(b.Time) }
 
-// appendGroup gives batches that overlap a lane each, since events on one
+// groupEvents gives batches that overlap a lane each, since events on one
 // thread must nest.
-func appendGroup(events []traceEvent, process int, name string, group []trace.Batch, origin time.Time) []traceEvent {
-	events = append(events, traceEvent{Name: "process_name", Phase: "M", Process: process, Args: eventArgs{Name: name}})
+func groupEvents(process int, name string, group []trace.Batch, origin time.Time) []traceEvent {
+	events := []traceEvent{{Name: "process_name", Phase: "M", Process: process, Args: eventArgs{Name: name}}}
 	var busyUntil []trace.Seconds
 	for _, batch := range slices.SortedFunc(slices.Values(group), compareStarts) {
 		at := trace.Seconds(batch.Time.Sub(origin))

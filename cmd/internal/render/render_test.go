@@ -28,10 +28,11 @@ func TestFigures(t *testing.T) {
 
 func TestTableAlignsAndDisarmsItsCells(t *testing.T) {
 	var out strings.Builder
-	table := NewTable(&out, "SINK", "ERROR")
+	table := Table{{"SINK", "ERROR"}}
 	table.Row("postgres", "a\tb\nc\x1b[2J")
-	if err, want := table.Flush(), "SINK      ERROR\npostgres  a b c [2J\n"; err != nil || out.String() != want {
-		t.Errorf("got %q, %v", out.String(), err)
+	table.Print(&out)
+	if want := "SINK      ERROR\npostgres  a b c [2J\n"; out.String() != want {
+		t.Errorf("got %q", out.String())
 	}
 }
 

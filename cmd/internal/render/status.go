@@ -10,7 +10,7 @@ import (
 )
 
 // Status prints each stream's readiness, figures and sinks.
-func Status(out io.Writer, status admin.Status) error {
+func Status(out io.Writer, status admin.Status) {
 	if len(status.Streams) == 0 {
 		fmt.Fprintln(out, readiness(status.Readiness))
 	}
@@ -19,15 +19,10 @@ func Status(out io.Writer, status admin.Status) error {
 			fmt.Fprintln(out)
 		}
 		fmt.Fprintf(out, "stream %s: %s\n", stream.Name, readiness(stream.Readiness))
-		if err := streamFigures(out, stream, status.Compression); err != nil {
-			return err
-		}
+		streamFigures(out, stream, status.Compression)
 		fmt.Fprintln(out)
-		if err := sinkTable(out, stream.Sinks); err != nil {
-			return err
-		}
+		sinkTable(out, stream.Sinks)
 	}
-	return nil
 }
 
 func readiness(r admin.Readiness) string {
@@ -37,8 +32,8 @@ func readiness(r admin.Readiness) string {
 	return "not ready: " + Line(r.Reason)
 }
 
-func streamFigures(out io.Writer, s admin.StreamStatus, compression string) error {
-	table := NewTable(out)
+func streamFigures(out io.Writer, s admin.StreamStatus, compression string) {
+	var table Table
 	table.Row("  socket", s.Socket+", "+Plural(s.Connections, "connection"))
 	table.Row("  disk", fmt.Sprintf("%s of %s, room for %s more", Size(s.DiskBytes), Size(s.MaxDiskBytes), Size(s.RoomBytes)))
 	if compression == "auto" {
@@ -58,7 +53,7 @@ func streamFigures(out io.Writer, s admin.StreamStatus, compression string) erro
 	if s.DamagedRecords > 0 {
 		table.Row("  DAMAGED", Plural(s.DamagedRecords, "record")+"; the log names them")
 	}
-	return table.Flush()
+	table.Print(out)
 }
 
 func timed(count int64, all trace.Seconds) string {
@@ -68,8 +63,8 @@ func timed(count int64, all trace.Seconds) string {
 	return fmt.Sprintf("%s in %s, %s each", Count(count), seconds(all), seconds(all/trace.Seconds(count)))
 }
 
-func sinkTable(out io.Writer, sinks []admin.SinkStatus) error {
-	table := NewTable(out, "  SINK", "STATE", "BACKLOG", "OLDEST", "DELIVERED", "DEAD LETTERS")
+func sinkTable(out io.Writer, sinks []admin.SinkStatus) {
+	table := Table{{"  SINK", "STATE", "BACKLOG", "OLDEST", "DELIVERED", "DEAD LETTERS"}}
 	for _, sink := range sinks {
 		state, oldest := "draining", "-"
 		if sink.Holding {
@@ -80,15 +75,12 @@ func sinkTable(out io.Writer, sinks []admin.SinkStatus) error {
 		}
 		table.Row("  "+sink.Name, state, Count(sink.Backlog), oldest, Count(sink.Delivered), Count(sink.DeadLetters))
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
+	table.Print(out)
 	for _, sink := range sinks {
 		if sink.LastError != "" {
 			fmt.Fprintf(out, "\n  last error of %s, at %s: %s\n", sink.Name, sink.LastErrorAt.Local().Format(time.DateTime), Line(sink.LastError))
 		}
 	}
-	return nil
 }
 
 // Holds prints the sinks that are failing, whose lag is in no trace yet.

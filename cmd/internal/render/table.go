@@ -7,26 +7,22 @@ import (
 	"text/tabwriter"
 )
 
-// Table prints rows in aligned columns. Nothing appears until Flush.
-type Table struct{ columns *tabwriter.Writer }
-
-// NewTable starts a table, with a row of headings if any are given.
-func NewTable(out io.Writer, headings ...string) Table {
-	t := Table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
-	if len(headings) > 0 {
-		t.Row(headings...)
-	}
-	return t
-}
+// Table is rows of cells. The first may hold headings.
+type Table [][]string
 
 // Row adds a row.
-func (t Table) Row(cells ...string) {
-	safe := make([]string, len(cells))
-	for i, cell := range cells {
-		safe[i] = Line(cell)
-	}
-	fmt.Fprintln(t.columns, strings.Join(safe, "\t"))
-}
+func (t *Table) Row(cells ...string) { *t = append(*t, cells) }
 
-// Flush prints the table.
-func (t Table) Flush() error { return t.columns.Flush() }
+// Print aligns the columns. Like all text here, it leaves a failed write for a
+// buffered out to report when it is flushed.
+func (t Table) Print(out io.Writer) {
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, cells := range t {
+		safe := make([]string, len(cells))
+		for i, cell := range cells {
+			safe[i] = Line(cell)
+		}
+		fmt.Fprintln(columns, strings.Join(safe, "\t"))
+	}
+	_ = columns.Flush()
+}

@@ -55,12 +55,12 @@ slowest #1: 360µs at Mar 4 05:06:07.000, durable, 1,200 records, during roll an
 }
 
 func TestPerfettoGivesOverlappingBatchesALaneEach(t *testing.T) {
-	var out strings.Builder
-	if err := Perfetto(&out, nil, []trace.Batch{batchAt(100 * time.Microsecond), batchAt(0), batchAt(400 * time.Microsecond)}); err != nil {
+	out, err := Perfetto(nil, []trace.Batch{batchAt(100 * time.Microsecond), batchAt(0), batchAt(400 * time.Microsecond)})
+	if err != nil {
 		t.Fatal(err)
 	}
 	var file struct{ TraceEvents []traceEvent }
-	if err := json.Unmarshal([]byte(out.String()), &file); err != nil {
+	if err := json.Unmarshal(out, &file); err != nil {
 		t.Fatal(err)
 	}
 	var got []string
@@ -81,7 +81,8 @@ func TestASinksErrorCannotSteerTheTerminal(t *testing.T) {
 	sinks := []admin.SinkStatus{{Name: "db", Holding: true, LastError: "down\x1b[2J\r\nready"}}
 	var out strings.Builder
 	Holds(&out, sinks)
-	if err := Status(&out, admin.Status{Streams: []admin.StreamStatus{{Sinks: sinks}}}); err != nil || strings.Count(out.String(), "down [2J  ready") != 2 {
-		t.Errorf("got %q and %v", out.String(), err)
+	Status(&out, admin.Status{Streams: []admin.StreamStatus{{Sinks: sinks}}})
+	if strings.Count(out.String(), "down [2J  ready") != 2 {
+		t.Errorf("got %q", out.String())
 	}
 }
