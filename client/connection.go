@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/penstock-buffer/penstock/codecs/wire"
@@ -16,6 +17,14 @@ import (
 const connectTimeout = 10 * time.Second
 
 var errServerClosed = errors.New("the server closed the connection")
+
+// ErrTurnedAway says that the server closed a new connection without a word. Dial
+// may be repeated once other connections have ended.
+var ErrTurnedAway = errors.New("the server closed a new connection, as it does at its limit of connections (see --max-connections and its log)")
+
+func isHangUp(err error) bool {
+	return errors.Is(err, errServerClosed) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
 
 // A connection is a socket whose server has answered a health check.
 type connection struct {
@@ -27,6 +36,9 @@ func connect(ctx context.Context, address string, config *tls.Config) (*connecti
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	socket, err := dialSocket(ctx, address, config)
+	if isHangUp(err) { // in a TLS handshake
+		err = fmt.Errorf("%w: %w", ErrTurnedAway, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the server: %w", err)
 	}
@@ -38,6 +50,9 @@ func connect(ctx context.Context, address string, config *tls.Config) (*connecti
 	err = conn.checkHealth()
 	if !keep() {
 		err = ctx.Err()
+	}
+	if isHangUp(err) {
+		err = fmt.Errorf("%w: %w", ErrTurnedAway, err)
 	}
 	if err != nil {
 		conn.close()

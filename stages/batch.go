@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/codecs/compression"
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 // Batch is the requests that travel together, and become one block. It belongs
@@ -29,6 +30,8 @@ type Batch struct {
 	Overlaps bool
 	// Time is the receive time of every record.
 	Time time.Time
+	// Memory is the budget for its large frames, which is released with its last ack.
+	Memory []*memory.Grant
 
 	// Refusal is why queue or write did not store the records.
 	Refusal error
@@ -90,6 +93,7 @@ func (b *Batch) WaitsForSync() bool { return b.ByTier[Durable] > 0 && b.Refusal 
 // Reset empties the batch, and keeps its memory.
 func (b *Batch) Reset() {
 	clear(b.Requests)
+	clear(b.Memory)
 	b.Records.Reset()
-	*b = Batch{Requests: b.Requests[:0], Records: b.Records}
+	*b = Batch{Requests: b.Requests[:0], Records: b.Records, Memory: b.Memory[:0]}
 }

@@ -13,6 +13,8 @@ type Environment struct {
 	// Random must be safe for concurrent use.
 	Random io.Reader
 	Probe  Probe
+	// MaxMemory replaces the setting, and may be far below its minimum.
+	MaxMemory int64
 	// Offline opens no socket or listener. Producers, if any, are handed to the
 	// hubs in memory.
 	Offline bool

@@ -3,6 +3,9 @@ package stages
 const (
 	// MaxInFlight bounds the batches between queue and ack.
 	MaxInFlight = 256
+	// MaxRefused is how many of those only a stalled stream may have. They carry
+	// refusals, and go straight to ack.
+	MaxRefused = 32
 	// maxUnsealed bounds the full segments, and so the open files, that wait for
 	// their last sync.
 	maxUnsealed = 4

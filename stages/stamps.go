@@ -1,6 +1,9 @@
 package stages
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Stage names a step of the pipeline.
 type Stage uint8
@@ -43,6 +46,31 @@ type Stamps struct {
 	// Queued is when the batch left the queue.
 	Queued                 Instant
 	Compress, Write, Fsync Span
+}
+
+// Activity shows a watch since when something has been running. One goroutine
+// marks it, and any may look. A nil Activity is never looked at.
+type Activity struct {
+	since atomic.Int64 // an Instant, or 0 while idle
+	_     [56]byte     // each has a cache line of its own
+}
+
+// Begin marks the start of a piece of work.
+func (a *Activity) Begin(at Instant) {
+	if a != nil {
+		a.since.Store(int64(at))
+	}
+}
+
+// End marks its end.
+func (a *Activity) End() { a.Begin(0) }
+
+// RunningFor returns 0 while there is no work.
+func (a *Activity) RunningFor(now Instant) time.Duration {
+	if since := Instant(a.since.Load()); since != 0 {
+		return now.Sub(since)
+	}
+	return 0
 }
 
 // Probe is called inside each stage's span of work. Tests pass one to delay a

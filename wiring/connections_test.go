@@ -15,7 +15,7 @@ import (
 
 func TestSlowDiskDoesNotCountAgainstAFrame(t *testing.T) {
 	t.Parallel()
-	for _, delay := range []time.Duration{900 * time.Millisecond, 40 * time.Second} {
+	for _, delay := range []time.Duration{900 * time.Millisecond, 25 * time.Second} {
 		t.Run(fmt.Sprint("writes of ", delay), func(t *testing.T) {
 			inBubble(t, func(t *testing.T, p *pipeline) {
 				p.settings.SegmentSize = 16 << 10

@@ -164,13 +164,10 @@ func TestSegmentThatCannotBeOpenedIsRetriedAndNeverSkipped(t *testing.T) {
 				})
 				r.setDown(false)
 				r.start()
-				if name == "in delivery" {
-					time.Sleep(outage - time.Second)
-					if sink := r.stream.Bridges[0].Snapshot(); !slices.Equal(r.got(), r.acked[:3]) || !strings.Contains(sink.LastError, errno.Error()) {
-						t.Errorf("%d records came during the outage, want 3 and its cause in %+v", len(r.got()), sink)
-					}
-				} else if time.Now().Before(mended) {
-					t.Error("the start did not wait for its unsealed segment")
+				r.mustPush(1)
+				time.Sleep(time.Until(mended) - time.Second)
+				if sink := r.stream.Bridges[0].Snapshot(); !slices.Equal(r.got(), r.acked[:3*index]) || !strings.Contains(sink.LastError, errno.Error()) {
+					t.Errorf("%d records came during the outage, want %d and its cause in %+v", len(r.got()), 3*index, sink)
 				}
 				r.wantAll()
 				if copies := r.disk.Files(r.stream.Store.Layout.Quarantine()); len(copies) > 0 {

@@ -16,11 +16,9 @@ import (
 	"github.com/penstock-buffer/penstock/stages/ingest/wirein"
 	"github.com/penstock-buffer/penstock/stages/queue"
 	"github.com/penstock-buffer/penstock/stages/trace"
+	"github.com/penstock-buffer/penstock/stages/watch"
 	"github.com/penstock-buffer/penstock/stages/write"
 )
-
-// batchBytes is where a batch stops growing, unless a segment is smaller.
-const batchBytes = 1 << 20
 
 // buildStages injects the stages of a stream whose store is open. An fx graph
 // cannot change once it is built, so each stream has one of its own, with a
@@ -44,7 +42,7 @@ func (s *stream) buildStages() error {
 
 func newWire(s *stream, hub *ingest.Hub, registry prometheus.Registerer) *wirein.Server {
 	return wirein.New(wirein.Options{
-		Hub: hub, MaxConnections: s.settings.MaxConnections, Registry: registry, Log: s.Store.Log,
+		Hub: hub, MaxConnections: s.settings.MaxConnections, Admission: s.admission, Memory: s.input, Registry: registry, Log: s.Store.Log,
 		// What could never fit is refused for good, and not retried for ever.
 		MaxPayload: int(min(wire.MaxPayload, s.plan.MaxDisk/2)),
 	})
@@ -52,34 +50,48 @@ func newWire(s *stream, hub *ingest.Hub, registry prometheus.Registerer) *wirein
 
 func newCompactor(s *stream, writes *write.Metrics, traces *trace.Recorder, metrics *compact.Metrics) *compact.Stage {
 	return compact.New(compact.Options{
-		Logs: s.Store.Logs, Space: s.Store, After: s.settings.CompactAfter, Writes: func() int64 { return writes.Snapshot().Writes },
+		Logs: s.Store.Logs, Space: s.Store, Turn: s.memory.Compaction, After: s.settings.CompactAfter, Writes: func() int64 { return writes.Snapshot().Writes },
 		Trace: traces.Compacted, Metrics: metrics, Log: s.Store.Log,
 	})
 }
 
 type shardNumber int
 
+func (s *stream) watchStage(stage stages.Stage, n shardNumber) *stages.Activity {
+	return &s.Store.Watch.Add(watch.Stage, stage.String(), "shard "+strconv.Itoa(int(n))).Activity
+}
+
 func newQueue(s *stream, n shardNumber, pipes stages.Pipes, metrics *queue.Metrics) *queue.Stage {
 	return queue.New(queue.Options{
-		Source: s.Hub.Sources[n], BatchBytes: int(min(batchBytes, s.Store.SegmentSize/2)),
-		Refusal: s.Hub.Sources[n].Refusal, Out: pipes.ToCompress, Metrics: metrics, Probe: s.Probe,
+		Source: s.Hub.Sources[n], BatchBytes: min(s.input.BatchBytes, int(s.Store.SegmentSize/2)),
+		Refusal: s.Hub.Sources[n].Refusal, Stall: s.Store.Watch.Stall, Pipes: pipes,
+		Metrics: metrics, Activity: s.watchStage(stages.Queue, n), Probe: s.Probe,
 	})
 }
 
-func newCompress(s *stream, pipes stages.Pipes, cost *compress.DiskCost, metrics *compress.Metrics) *compress.Stage {
-	return compress.New(compress.Options{Switch: s.parts.Compression, Disk: cost, In: pipes.ToCompress, Out: pipes.ToWrite, Metrics: metrics, Probe: s.Probe})
+func newCompress(s *stream, n shardNumber, pipes stages.Pipes, cost *compress.DiskCost, metrics *compress.Metrics) *compress.Stage {
+	return compress.New(compress.Options{
+		Switch: s.parts.Compression, Encoders: &s.encoders, Disk: cost, In: pipes.ToCompress, Out: pipes.ToWrite,
+		Metrics: metrics, Activity: s.watchStage(stages.Compress, n), Probe: s.Probe,
+	})
 }
 
 func newWrite(s *stream, n shardNumber, pipes stages.Pipes, cost *compress.DiskCost, metrics *write.Metrics) *write.Stage {
-	return write.New(write.Options{Log: s.Store.Logs[n].NewWriter(), Pipes: pipes, Observe: cost.ObserveWrite, Metrics: metrics, Probe: s.Probe})
+	return write.New(write.Options{
+		Log: s.Store.Logs[n].NewWriter(), Pipes: pipes, Observe: cost.ObserveWrite,
+		Metrics: metrics, Activity: s.watchStage(stages.Write, n), Probe: s.Probe,
+	})
 }
 
-func newFsync(s *stream, pipes stages.Pipes, cost *compress.DiskCost, metrics *fsync.Metrics) *fsync.Stage {
-	return fsync.New(fsync.Options{Pipes: pipes, Observe: cost.ObserveSync, Metrics: metrics, Probe: s.Probe})
+func newFsync(s *stream, n shardNumber, pipes stages.Pipes, cost *compress.DiskCost, metrics *fsync.Metrics) *fsync.Stage {
+	return fsync.New(fsync.Options{Pipes: pipes, Observe: cost.ObserveSync, Metrics: metrics, Activity: s.watchStage(stages.Fsync, n), Probe: s.Probe})
 }
 
-func newAck(s *stream, pipes stages.Pipes, owner *queue.Stage, traces *trace.Recorder, metrics *ack.Metrics) *ack.Stage {
-	return ack.New(ack.Options{In: pipes.ToAck, Return: owner.Return, Trace: traces.Acked, Metrics: metrics, Probe: s.Probe})
+func newAck(s *stream, n shardNumber, pipes stages.Pipes, owner *queue.Stage, traces *trace.Recorder, metrics *ack.Metrics) *ack.Stage {
+	return ack.New(ack.Options{
+		In: pipes.ToAck, Return: owner.Return, Trace: traces.Acked,
+		Metrics: metrics, Activity: s.watchStage(stages.Ack, n), Probe: s.Probe,
+	})
 }
 
 // shard is one pipeline.
@@ -96,12 +108,13 @@ type shard struct {
 // run starts the stages. Each pipe is closed once all who send on it have ended,
 // by a panic or not, so the end of the queue's source ends them all in order.
 func (p shard) run(g *group) {
-	g.spawn("queue", func() { defer close(p.Pipes.ToCompress); p.Queue.Run(g.ctx) })
+	queued := g.spawn("queue", func() { defer close(p.Pipes.ToCompress); p.Queue.Run(g.ctx) })
 	g.spawn("compress", func() { defer close(p.Pipes.ToWrite); p.Compress.Run() })
 	written := g.spawn("write", func() { defer close(p.Pipes.ToFsync); p.Write.Run(g.ctx) })
 	synced := g.spawn("fsync", p.Fsync.Run)
 	g.spawn("ack", p.Ack.Run)
 	go func() {
+		<-queued
 		<-written
 		<-synced
 		close(p.Pipes.ToAck)

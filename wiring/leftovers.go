@@ -36,10 +36,9 @@ func forgetLeftovers(ctx context.Context, folder *store.Folder, plans []streamPl
 			return err
 		}
 		for _, l := range found {
-			if err := folder.Forget(l.stream, l.sink); err != nil {
+			if err := l.forget(folder, log); err != nil {
 				return err
 			}
-			log.Info("forgot what is gone from the settings and held nothing", zap.String("stream", l.stream), zap.String("sink", l.sink))
 		}
 		return nil
 	})
@@ -73,6 +72,16 @@ func findLeftovers(folder offline.Folder, plans []streamPlan) (found []leftover,
 		}
 	}
 	return found, nil
+}
+
+func (l leftover) forget(folder *store.Folder, log *zap.Logger) error {
+	log = log.With(zap.String("stream", l.stream))
+	if l.sink == "" {
+		log.Info("forgetting a stream that is gone from the settings and holds nothing")
+		return folder.ForgetStream(l.stream)
+	}
+	log.Info("keeping no more records for a sink that is gone from the settings and is owed none", zap.String("sink", l.sink))
+	return folder.MarkAbsent(l.stream, l.sink)
 }
 
 func (l leftover) refusal() error {

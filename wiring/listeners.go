@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"go.uber.org/zap"
+	"golang.org/x/net/netutil"
 
 	"github.com/penstock-buffer/penstock/platform/socket"
 	"github.com/penstock-buffer/penstock/stages/ingest/httpin"
@@ -90,7 +91,7 @@ func (l *listeners) serveOperators(listener net.Listener, routes http.Handler) {
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: zap.NewStdLog(l.log)}
 	l.operators = append(l.operators, server)
 	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(netutil.LimitListener(listener, operatorConnections)); !errors.Is(err, http.ErrServerClosed) {
 			l.log.Error("a listener failed", zap.Error(err))
 		}
 	}()
@@ -127,11 +128,13 @@ func (l *listeners) accept(streams []*stream) error {
 func (l *listeners) serveHTTP(streams []*stream) {
 	targets := map[string]httpin.Stream{}
 	for _, s := range streams {
-		targets[s.plan.Name] = httpin.Stream{Submit: s.Hub.Submit, MaxBody: s.Wire.MaxPayload, MaxEncoded: s.plan.MaxDisk / 2}
+		targets[s.plan.Name] = httpin.Stream{
+			NewSubmitter: s.Hub.NewSubmitter, Shards: l.settings.Shards, Memory: s.input, MaxBody: s.Wire.MaxPayload, MaxEncoded: s.plan.MaxDisk / 2,
+		}
 	}
 	l.web.transport = httpin.New(httpin.Options{
 		Streams: targets, Token: l.token, TakesCertificates: l.settings.TLSClientCA != "",
-		MaxConnections: l.settings.MaxConnections, Registry: l.parts.Registry, Log: l.log,
+		MaxConnections: l.settings.MaxConnections, Admission: l.admission, Registry: l.parts.Registry, Log: l.log,
 	})
 	scheme, listener := "http://", l.webPort
 	if l.certificates != nil {

@@ -15,6 +15,9 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages"
 	"github.com/penstock-buffer/penstock/stages/compress"
+	"github.com/penstock-buffer/penstock/stages/ingest"
+	"github.com/penstock-buffer/penstock/stages/memory"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 	"github.com/penstock-buffer/penstock/wiring/admin"
 	"github.com/penstock-buffer/penstock/wiring/config"
 )
@@ -50,10 +53,13 @@ type given struct {
 // shared is what every stream is built from.
 type shared struct {
 	stages.Environment
-	settings config.Config
-	log      *zap.Logger
-	parts    *admin.Parts
-	onPanic  func(cause error, stack []byte)
+	settings  config.Config
+	log       *zap.Logger
+	parts     *admin.Parts
+	memory    *memory.Budget
+	encoders  compress.Encoders
+	admission *ingest.Admission
+	onPanic   func(cause error, stack []byte)
 }
 
 func newShared(g given, settings config.Config) (*shared, error) {
@@ -67,6 +73,7 @@ func newShared(g given, settings config.Config) (*shared, error) {
 	if s.Random == nil {
 		s.Random = rand.Reader
 	}
+	s.parts.Folder = offline.Folder{FS: s.FS, Dir: settings.DataDir}
 	return s, s.setCompression(settings.Compression)
 }
 

@@ -32,7 +32,7 @@ func newServer(sh *shared, shutdowner fx.Shutdowner, plans []streamPlan) (*Serve
 			return nil, err
 		}
 	}
-	return s, nil
+	return s, sh.divideLimits(plans)
 }
 
 // Reload takes the compression setting, and reads the certificates and the HTTP

@@ -6,9 +6,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/platform/socket"
 	"github.com/penstock-buffer/penstock/stages/compact"
 	"github.com/penstock-buffer/penstock/stages/ingest"
+	"github.com/penstock-buffer/penstock/stages/memory"
 	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/wiring/admin"
 )
@@ -20,6 +22,7 @@ type stream struct {
 	*shared
 	*admin.Stream
 	plan      streamPlan
+	input     *memory.Stream
 	shards    []shard
 	compactor *compact.Stage
 	sinks     []*sink
@@ -31,11 +34,11 @@ type stream struct {
 
 // openStream recovers a stream and builds its parts. It starts no goroutine.
 func openStream(ctx context.Context, sh *shared, folder *store.Folder, plan streamPlan) (_ *stream, err error) {
-	s := &stream{shared: sh, Stream: &admin.Stream{Socket: plan.Socket}, plan: plan, ingest: newGroup(sh.onPanic), upkeep: newGroup(sh.onPanic)}
+	s := &stream{shared: sh, Stream: &admin.Stream{Socket: plan.Socket}, plan: plan, input: sh.memory.NewStream(), ingest: newGroup(sh.onPanic), upkeep: newGroup(sh.onPanic)}
 	registry := prometheus.NewRegistry()
 	if s.Store, err = folder.OpenStream(ctx, store.StreamOptions{
 		Name: plan.Name, SegmentSize: sh.settings.SegmentSizeOf(plan.Stream), MaxDisk: plan.MaxDisk, Shards: sh.settings.Shards,
-		Random: sh.Random, Registry: registry, Log: sh.log.With(zap.String("stream", plan.Name)),
+		Eager: plan.Name == setting.DefaultStream, Random: sh.Random, Registry: registry, Log: sh.log.With(zap.String("stream", plan.Name)),
 	}); err != nil {
 		return nil, err
 	}
@@ -45,6 +48,7 @@ func openStream(ctx context.Context, sh *shared, folder *store.Folder, plan stre
 	}
 	s.Hub = ingest.NewHub(sources...)
 	if err := s.buildStages(); err != nil {
+		s.Store.Close()
 		return nil, err
 	}
 	s.endpoint.transport, s.unpublish = s.Wire, sh.publish(registry, prometheus.Labels{"stream": plan.Name})
@@ -72,7 +76,8 @@ func (s *stream) openParts(ctx context.Context) error {
 }
 
 func (s *stream) run() {
-	s.upkeep.spawn("reserve", func() { s.Store.KeepReserve(s.upkeep.ctx) })
+	s.upkeep.spawn("store", func() { s.Store.Keep(s.upkeep.ctx) })
+	s.upkeep.spawn("watch", func() { s.Store.Watch.Run(s.upkeep.ctx, s.stallChanged) })
 	for _, log := range s.Store.Logs {
 		s.upkeep.spawn("keeper", func() { log.Keep(s.upkeep.ctx) })
 	}
@@ -84,6 +89,13 @@ func (s *stream) run() {
 	}
 	for _, shard := range s.shards {
 		shard.run(s.ingest)
+	}
+}
+
+func (s *stream) stallChanged() {
+	for i, shard := range s.shards {
+		s.Hub.Sources[i].Hung.Store(s.Store.Watch.Stall() != nil)
+		shard.Queue.StallChanged()
 	}
 }
 
@@ -141,6 +153,7 @@ func (s *stream) halt(ctx context.Context) bool {
 func (s *stream) close() {
 	s.endpoint.close()
 	s.Hub.Close()
+	s.Store.Close()
 	for _, sink := range s.sinks {
 		sink.unpublish()
 	}

@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-buffer/penstock/cmd/internal/inspect"
 	"github.com/penstock-buffer/penstock/cmd/internal/render"
+	"github.com/penstock-buffer/penstock/codecs/setting"
+	"github.com/penstock-buffer/penstock/wiring/config"
 )
 
 func (a *app) forgetCommand() *cobra.Command {
@@ -15,8 +20,9 @@ func (a *app) forgetCommand() *cobra.Command {
 		Use:   "forget NAME",
 		Short: "Give up the backlog of a sink or stream that is gone from the settings",
 		Long: `Give up a sink or stream that is gone from the settings, with the server stopped.
-A sink loses its cursors and dead letters; a stream loses all that it holds.
-Without --yes it only says how much that is.
+A sink loses its backlog and dead letters; a stream loses all that it holds.
+Without --yes it only says how much that is. For a sink that stays in the
+settings, use 'penstock sink skip'.
 
 If a sink and a stream share the name, add --stream for the sink, or write
 stream:NAME for the stream.`,
@@ -39,6 +45,9 @@ stream:NAME for the stream.`,
 		if err != nil {
 			return err
 		}
+		if err := a.checkNotConfigured(cmd, leftover); err != nil {
+			return err
+		}
 		held, err := folder.Forget(leftover, *yes)
 		if err != nil {
 			return err
@@ -49,9 +58,24 @@ stream:NAME for the stream.`,
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "forgot %s, which had %s\n", leftover, holdings)
 		if leftover.Name != "" && held.Backlog > 0 {
-			fmt.Fprintln(cmd.OutOrStdout(), "a sink that is new at the next start still gets every record that the buffer holds")
+			fmt.Fprintln(cmd.OutOrStdout(), "a sink with a new name at the next start still gets every record that the buffer holds")
 		}
 		return nil
 	}
 	return cmd
+}
+
+// checkNotConfigured reads only the names in the sinks' URLs, so that it also
+// knows those of a custom binary.
+func (a *app) checkNotConfigured(cmd *cobra.Command, l inspect.Leftover) error {
+	settings, _, err := config.Load(cmd.Flags(), a.environ)
+	for _, sinkURL := range settings.Sinks {
+		scheme, _, _ := strings.Cut(strings.ToLower(sinkURL), ":")
+		_, fragment, _ := strings.Cut(sinkURL, "#")
+		options, _ := url.ParseQuery(fragment)
+		if cmp.Or(options.Get("name"), scheme) == l.Name && cmp.Or(options.Get("stream"), setting.DefaultStream) == l.Stream {
+			return fmt.Errorf("%s is still in the settings; give up its backlog with `penstock sink skip %s --stream %s`", l, l.Name, l.Stream)
+		}
+	}
+	return err
 }

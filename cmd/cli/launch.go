@@ -44,6 +44,7 @@ func (a *app) launch(ctx context.Context, cmd *cobra.Command, options ...fx.Opti
 		return nil, err
 	}
 	l.log = newLogger(l.level)
+	settings.MaxMemory = limitMemory(settings.MaxMemory, l.log)
 	l.app = fx.New(fx.NopLogger, fx.Supply(l.log), fx.Options(options...), wiring.Module(settings, a.factories...), fx.Populate(&l.server, &l.parts),
 		// App.Wait would take over the signals too.
 		fx.Decorate(func(fx.Shutdowner) fx.Shutdowner { return l }))

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
@@ -68,7 +69,7 @@ func (a *app) push(cmd *cobra.Command, f *pushFlags, files []string) error {
 	defer progress.Close()
 	waits := rate.Sometimes{Interval: time.Minute}
 	options.OnRetry = func(cause error) { waits.Do(func() { progress.Say("penstock: waiting: " + cause.Error()) }) }
-	producer, err := target.connect(cmd.Context(), options)
+	producer, err := connectPatiently(cmd.Context(), target, options)
 	if err != nil {
 		return err
 	}
@@ -83,6 +84,18 @@ func (a *app) push(cmd *cobra.Command, f *pushFlags, files []string) error {
 	progress.Close()
 	fmt.Fprintln(cmd.OutOrStdout(), render.Plural(p.writer.Acked(), "record"), "acked")
 	return nil
+}
+
+// connectPatiently waits for a server that is at its limit of connections.
+func connectPatiently(ctx context.Context, target endpoint, options client.Options) (*client.Client, error) {
+	return backoff.Retry(ctx, func() (*client.Client, error) {
+		producer, err := target.connect(ctx, options)
+		if !errors.Is(err, client.ErrTurnedAway) {
+			err = backoff.Permanent(err)
+		}
+		return producer, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(options.MaxWait),
+		backoff.WithNotify(func(err error, _ time.Duration) { options.OnRetry(err) }))
 }
 
 func (f *pushFlags) clientOptions() (client.Options, error) {

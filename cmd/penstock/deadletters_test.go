@@ -167,7 +167,7 @@ func TestDamagedDeadLetterIsReportedAndTheOthersStay(t *testing.T) {
 	wantSame(t, linesOf(s.run("dead-letters", "export", "--format", "lines").fails(path).stdout), []string{"poison first", "poison third"})
 
 	write(t, path, []byte(strings.Replace(string(read(t, path)), "third", "th1rd", 1)))
-	s.run("verify").succeeds("damage to the last letter", "1 dead letter")
+	s.run("verify").fails("found damage in 1 place")
 }
 
 func TestLetterIsNotDroppedWhileItAloneKeepsItsRecordFromBeingResent(t *testing.T) {

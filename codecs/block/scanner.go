@@ -23,6 +23,10 @@ func (b Block) End() int64 { return b.Offset + HeaderSize + int64(b.Size) }
 // Scanner finds the good blocks of a segment, and passes over all else. It only
 // reads: whether a gap is damage or a torn tail is for its caller to judge.
 type Scanner struct {
+	// Admit, if set, is asked before a block's body is read into memory. Next
+	// returns its error, and offers the same block again at the next call.
+	Admit func(Header) error
+
 	file   io.ReaderAt
 	seed   Seed
 	offset int64
@@ -34,7 +38,15 @@ type Scanner struct {
 
 // Reset starts on a file, and reads nothing of it at or past limit.
 func (s *Scanner) Reset(file io.ReaderAt, seed Seed, limit int64) {
-	*s = Scanner{file: file, seed: seed, limit: limit, buffer: emptied(s.buffer)}
+	*s = Scanner{Admit: s.Admit, file: file, seed: seed, limit: limit, buffer: emptied(s.buffer)}
+}
+
+// SwapBuffer gives the scanner another buffer, which may be nil, and returns the
+// one that it had. It keeps its place, but the last block is no longer valid.
+func (s *Scanner) SwapBuffer(buffer []byte) []byte {
+	old := emptied(s.buffer)
+	s.buffer, s.window = buffer, nil
+	return old
 }
 
 // Extend raises the limit, to follow a file that is being written.
@@ -65,6 +77,11 @@ func (s *Scanner) Next(from uint64) (Block, error) {
 		if header.Last() < from {
 			s.skip(size)
 			continue
+		}
+		if s.Admit != nil {
+			if err := s.Admit(header); err != nil {
+				return Block{}, err
+			}
 		}
 		if err := s.load(size); err != nil {
 			return Block{}, err

@@ -48,6 +48,8 @@ type File interface {
 	// Allocate grows the file to size with space that is really set aside.
 	Allocate(size int64) error
 	Size() (int64, error)
+	// IsAt returns ErrMoved if the path no longer leads to this very file.
+	IsAt(path string) error
 }
 
 // Dir is an open folder.
@@ -55,6 +57,8 @@ type Dir interface {
 	io.Closer
 	// Sync makes the folder's names durable.
 	Sync() error
+	// IsAt returns ErrMoved if the path no longer leads to this very folder.
+	IsAt(path string) error
 }
 
 // Mode says how a file is opened.
@@ -76,6 +80,9 @@ type Entry struct {
 
 // ErrLocked means that another process holds the folder.
 var ErrLocked = errors.New("locked by another process")
+
+// ErrMoved means that something open has lost its name.
+var ErrMoved = errors.New("it was removed, moved or replaced")
 
 // IsFull reports whether an error means that no space is left.
 func IsFull(err error) bool {

@@ -20,7 +20,7 @@ func (OS) Open(path string, mode Mode) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return osFile{file, int(file.Fd())}, nil
+	return newOSFile(file)
 }
 
 // Rename implements FS.
@@ -60,8 +60,20 @@ func (OS) OpenDir(path string) (Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	return dir, nil
+	file, err := newOSFile(dir)
+	if err != nil {
+		return nil, err
+	}
+	return osDir{file, dir}, nil
 }
+
+// osDir is synced with fsync, since fdatasync is for a file's content.
+type osDir struct {
+	File
+	dir *os.File
+}
+
+func (d osDir) Sync() error { return d.dir.Sync() }
 
 // List implements FS.
 func (OS) List(path string) ([]Entry, error) {
@@ -116,6 +128,27 @@ func (OS) Lock(path string) (io.Closer, error) {
 type osFile struct {
 	*os.File
 	fd int
+	id identity
+}
+
+// identity is a device and an inode. An inode is not reused while its file is open.
+type identity struct{ device, inode uint64 }
+
+func newOSFile(file *os.File) (File, error) {
+	fd := int(file.Fd())
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return nil, errors.Join(pathError("stat", file.Name(), err), file.Close())
+	}
+	return osFile{file, fd, identity{uint64(stat.Dev), stat.Ino}}, nil //nolint:unconvert // Dev is narrower on macOS
+}
+
+func (f osFile) IsAt(path string) error {
+	id, err := identify(path)
+	if err == nil && id != f.id || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		err = ErrMoved
+	}
+	return pathError("check", path, err)
 }
 
 func (f osFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }

@@ -13,3 +13,9 @@ func flush(fd int) error {
 }
 
 func allocate(int, int64) error { return errors.ErrUnsupported }
+
+func identify(path string) (identity, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return identity{uint64(stat.Dev), stat.Ino}, err
+}

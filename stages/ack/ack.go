@@ -18,9 +18,10 @@ type Options struct {
 	// Return gives batches back to the queue; see queue.Stage.Return.
 	Return func(batch *stages.Batch, written, done bool)
 	// Trace is told when a batch's last ack of a tier has been sent.
-	Trace   func(batch *stages.Batch, tier stages.Tier, ack stages.Span)
-	Metrics *Metrics
-	Probe   stages.Probe
+	Trace    func(batch *stages.Batch, tier stages.Tier, ack stages.Span)
+	Metrics  *Metrics
+	Activity *stages.Activity
+	Probe    stages.Probe
 }
 
 // Stage is one shard's acker.
@@ -63,6 +64,7 @@ func New(options Options) *Stage {
 func (s *Stage) Run() {
 	for ready := range s.In {
 		start := stages.Now()
+		s.Activity.Begin(start)
 		s.Probe.At(stages.Ack)
 		s.round++
 		s.receive(ready)
@@ -82,6 +84,7 @@ func (s *Stage) Run() {
 		clear(s.unflushed)
 		s.unflushed = s.unflushed[:0]
 		s.finish(stages.Span{Start: start, End: stages.Now()})
+		s.Activity.End()
 	}
 }
 

@@ -26,7 +26,9 @@ import (
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/decide"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/guard"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/logreader"
+	"github.com/penstock-buffer/penstock/stages/memory"
 	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
@@ -40,9 +42,10 @@ const (
 
 // Options are what a Bridge is made from.
 type Options struct {
-	Spec  sinksdk.Spec
-	Sink  sinksdk.Sink
-	Store *store.Sink
+	Spec   sinksdk.Spec
+	Sink   sinksdk.Sink
+	Store  *store.Sink
+	Memory *memory.Account
 	// Pressure returns the share of the stream's disk cap that is in use.
 	Pressure func() float64
 	// Random seeds the jitter of retries, so that a simulation can repeat them.
@@ -75,8 +78,12 @@ type Bridge struct {
 	ended     chan struct{}
 
 	// The rest belongs to Run.
-	letters   *deadletter.Store // nil until they have been read
-	live      *delivery         // the batch from the log, if there is one
+	letters *deadletter.Store // nil until they have been read
+	live    *delivery         // the batch from the log, if there is one
+	// rereading says that a batch which failed was dropped, and will be read again.
+	rereading bool
+	// works says that the sink's last write went through.
+	works     bool
 	requeue   requeue
 	sizeLimit decide.SizeLimit
 	call      chan callResult // nil unless a call into the sink is running
@@ -97,7 +104,7 @@ func New(options Options) *Bridge {
 		shards = append(shards, logreader.Shard{Log: c.NewReader(), Cursor: c.State()})
 	}
 	b.reader = logreader.New(logreader.Options{
-		Shards: shards, Limits: b.Spec.Limits, Hurry: func() bool { return b.Pressure() > hurryAt }, Finishing: b.finishing, Log: b.Log,
+		Shards: shards, Limits: b.Spec.Limits, Memory: b.Memory, Hurry: func() bool { return b.Pressure() > hurryAt }, Finishing: b.finishing, Log: b.Log,
 	})
 	b.guard = &guard.Guard{Sink: b.Sink, Spec: b.Spec, Overdue: b.showHeld, Log: b.Log}
 	b.metrics = newMetrics(b)
@@ -132,11 +139,8 @@ func (b *Bridge) Run(ctx context.Context) {
 			b.syncDue = time.After(cursorSyncInterval)
 		}
 		select {
-		case batch, ok := <-batches:
-			if !ok {
-				return
-			}
-			b.live = newLiveDelivery(b.Store.Shards[batch.Shard], batch)
+		case batch := <-batches:
+			b.receive(batch)
 		case result := <-b.call:
 			b.handleResult(ctx, result)
 		case command := <-b.commands:
@@ -181,11 +185,52 @@ func (b *Bridge) step(ctx context.Context) (idle bool, err error) {
 	switch {
 	case err != nil:
 		return false, err
-	case d == nil:
-		b.endHold()
-		return true, nil
+	case d != nil:
+		return false, b.advance(ctx, d)
 	}
-	return false, b.advance(ctx, d)
+	if !b.rereading {
+		b.endHold()
+	}
+	if b.works {
+		b.reader.SetDemand(logreader.Ahead)
+	} else {
+		b.reader.SetDemand(logreader.One)
+	}
+	return true, nil
+}
+
+func (b *Bridge) receive(batch *logreader.Batch) {
+	switch {
+	case !b.reader.IsCurrent(batch):
+		b.reader.Recycle(batch)
+	case batch.Final:
+		b.done = true
+	default:
+		b.live, b.rereading = newLiveDelivery(b.Store.Shards[batch.Shard], batch), false
+	}
+}
+
+// dropLive lets go of the batch from the log, once the sink is not reading it. Its
+// cursor says what is left of it.
+func (b *Bridge) dropLive() {
+	d := b.live
+	b.live, d.dropped = nil, true
+	if !d.isWriting {
+		b.reader.Recycle(d.batch)
+	}
+}
+
+// seek has the reader discard what it has read ahead, and go on after what the
+// bridge has.
+func (b *Bridge) seek() {
+	cursors := make([]cursor.State, len(b.Store.Shards))
+	for i, c := range b.Store.Shards {
+		cursors[i] = c.State()
+	}
+	if b.live != nil {
+		cursors[b.live.batch.Shard] = cursor.State{Position: b.live.batch.End()}
+	}
+	b.reader.Seek(cursors)
 }
 
 // nextDelivery puts requeued letters between the log's batches. They also take
@@ -235,6 +280,12 @@ func (b *Bridge) shutDown() {
 		b.Log.Warn("some records may be sent again after the next start", zap.Error(err))
 	}
 	b.Store.Close()
+	if b.letters != nil {
+		b.letters.Close()
+	}
+	if b.live != nil {
+		b.Memory.Give(b.live.batch.Memory)
+	}
 	if returned {
 		b.startCall(nil, 0, func() error { b.guard.Close(ended); return nil })
 		b.awaitCall(ended)

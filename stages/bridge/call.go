@@ -47,10 +47,14 @@ func (b *Bridge) awaitCall(ctx context.Context) bool {
 func (b *Bridge) handleResult(ctx context.Context, r callResult) {
 	b.call = nil
 	err := r.err
-	if r.delivery == nil {
+	switch d := r.delivery; {
+	case d == nil:
 		b.Store.RecountState() // Open may have written to the sink's state folder
-	} else {
-		err = b.saveProgress(r.delivery, b.handleWrite(r))
+	case d.dropped:
+		b.reader.Recycle(d.batch)
+	default:
+		d.isWriting = false
+		err = b.saveProgress(d, b.handleWrite(r))
 	}
 	if err != nil && ctx.Err() == nil {
 		b.beginHold(err)
@@ -61,6 +65,7 @@ func (b *Bridge) handleResult(ctx context.Context, r callResult) {
 func (b *Bridge) handleWrite(r callResult) error {
 	d, sent := r.delivery, r.delivery.records[:r.count]
 	if r.err == nil {
+		b.works = true
 		b.metrics.duration.Observe(r.took.Seconds())
 		b.commit(d, r.count)
 		b.sizeLimit = decide.AfterSuccess(b.sizeLimit)

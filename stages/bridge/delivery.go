@@ -31,6 +31,9 @@ type delivery struct {
 
 	batch *logreader.Batch // nil for requeued letters
 	began time.Time
+	// isWriting says that the sink has the records, and dropped that the bridge no
+	// longer wants its answer.
+	isWriting, dropped bool
 }
 
 func newDelivery(c *store.Cursor, start wab.Position, records []sinksdk.Record, resent bool) *delivery {
@@ -118,6 +121,7 @@ func (b *Bridge) startWrite(ctx context.Context, d *delivery, count int) error {
 	}
 	b.Probe.At(stages.Bridge)
 	records := d.records[:count]
+	d.isWriting = true
 	b.startCall(d, count, func() error { return b.guard.Write(ctx, records) })
 	return nil
 }

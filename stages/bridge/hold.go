@@ -50,7 +50,20 @@ func (b *Bridge) beginHold(cause error) {
 	}
 	h.retryDue = time.After(wait)
 	b.requeue.hasTurn = !b.requeue.hasTurn
+	b.releaseMemory()
 	b.reconsiderHold()
+}
+
+// releaseMemory keeps a holding sink within its own share, so that an outage takes
+// nothing from the sinks that work.
+func (b *Bridge) releaseMemory() {
+	b.works = false
+	if d := b.live; d != nil && len(d.records) > 0 && d.batch.Memory > b.Memory.Private {
+		d.setPending(d.unknown)
+		b.dropLive()
+		b.rereading = true
+	}
+	b.seek()
 }
 
 // reconsiderHold keeps a holding sink from delaying a stop.

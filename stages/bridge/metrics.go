@@ -8,8 +8,8 @@ import (
 )
 
 type metrics struct {
-	committed, retried, deadLettered prometheus.Counter
-	duration                         prometheus.Histogram
+	committed, retried, deadLettered, skipped prometheus.Counter
+	duration                                  prometheus.Histogram
 }
 
 func newMetrics(b *Bridge) *metrics {
@@ -39,6 +39,7 @@ func newMetrics(b *Bridge) *metrics {
 	}, []string{"outcome"})
 	return &metrics{
 		committed: records.WithLabelValues("committed"), retried: records.WithLabelValues("retried"), deadLettered: records.WithLabelValues("dead_lettered"),
+		skipped: with.NewCounter(prometheus.CounterOpts{Name: "penstock_sink_skipped_records_total", Help: "Records that an operator gave up."}),
 		duration: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "penstock_sink_commit_duration_seconds", Help: "Time of each write that the sink accepted.", Buckets: prometheus.ExponentialBuckets(250e-6, 2, 18),
 		}),

@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-buffer/penstock/codecs/compression"
 	"github.com/penstock-buffer/penstock/platform/disk/simdisk"
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages/memory"
 	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
@@ -29,6 +30,7 @@ type rig struct {
 	t       *testing.T
 	disk    *simdisk.Disk
 	sink    *scriptedSink
+	budget  *memory.Budget
 	options string // of the sink's URL
 
 	stream  *store.Stream
@@ -40,7 +42,7 @@ type rig struct {
 func inBubble(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, disk: simdisk.New(1), sink: new(scriptedSink)}
+		r := &rig{t: t, disk: simdisk.New(1), sink: new(scriptedSink), budget: memory.NewBudget(256<<20, 1, 1, 1)}
 		r.disk.SetSurvival(simdisk.KeepNothing)
 		test(t, r)
 		r.cancel()
@@ -68,7 +70,7 @@ func (r *rig) start() *rig {
 	r.must(err)
 	r.writer = r.stream.Logs[0].NewWriter()
 	r.Bridge = New(Options{
-		Spec: spec, Sink: r.sink, Store: stored, Pressure: r.stream.Pressure, Random: rand.Reader,
+		Spec: spec, Sink: r.sink, Store: stored, Memory: r.budget.NewSink(), Pressure: r.stream.Pressure, Random: rand.Reader,
 		Trace: func(string, time.Duration, time.Duration) {}, Registry: prometheus.NewRegistry(), Log: zap.NewNop(),
 	})
 	var ctx context.Context

@@ -37,8 +37,8 @@ func (b *Bridge) Snapshot() Snapshot {
 	if s.Backlog == 0 {
 		s.Oldest = time.Time{}
 	}
-	if reader.Error != "" && !s.Holding {
-		s.Holding, s.LastError, s.LastErrorAt = true, reader.Error, reader.ErrorSince
+	if reader.Error != nil && !s.Holding {
+		s.Holding, s.LastError, s.LastErrorAt = true, b.describeReadError(reader.Error), reader.ErrorSince
 	}
 	return s
 }

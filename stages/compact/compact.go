@@ -15,9 +15,13 @@ import (
 
 const (
 	// urgentAt is the share of the cap past which segments do not wait their time.
-	urgentAt     = 0.6
-	maxPause     = time.Second
+	urgentAt = 0.6
+	maxPause = time.Second
+	// minPause keeps a very short After from spinning.
+	minPause     = 10 * time.Millisecond
 	failurePause = 5 * time.Second
+	// retryPause is how long a segment that failed leaves its turn to others.
+	retryPause = time.Minute
 )
 
 // Space is a stream's disk budget. store.Stream documents the methods.
@@ -30,6 +34,8 @@ type Space interface {
 type Options struct {
 	Logs  []*wab.Log
 	Space Space
+	// Turn, if set, is held during a rewrite, so that all streams need the memory of one.
+	Turn chan struct{}
 	// After is how long a sealed segment waits first.
 	After time.Duration
 	// Writes counts the stream's blocks. While it rises, compaction yields.
@@ -55,9 +61,10 @@ func New(options Options) *Stage {
 
 // Run compacts until the context ends.
 func (s *Stage) Run(ctx context.Context) {
-	for failing := false; ; {
+	failing := false
+	for pause := min(s.After, maxPause); ; {
 		worked, err := s.pass(ctx)
-		pause := min(s.After, maxPause)
+		pause = min(max(2*pause, minPause), maxPause) // it grows while there is nothing to do
 		switch {
 		case err != nil:
 			pause = failurePause
@@ -66,8 +73,6 @@ func (s *Stage) Run(ctx context.Context) {
 			}
 		case worked:
 			pause = 0
-		default:
-			s.rewriter = rewriter{stage: s} // lets its buffers go
 		}
 		failing = err != nil
 		if !sleep(ctx, pause) {
@@ -94,6 +99,15 @@ func (s *Stage) pass(ctx context.Context) (worked bool, failed error) {
 func (s *Stage) isUrgent() bool { return s.Space.Pressure() > urgentAt }
 
 func (s *Stage) compact(ctx context.Context, rewrite *wab.Rewrite) error {
+	if s.Turn != nil {
+		select {
+		case s.Turn <- struct{}{}:
+			defer func() { <-s.Turn }()
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	defer func() { s.rewriter = rewriter{stage: s} }() // lets its buffers go
 	start := time.Now()
 	before, after, err := s.rewriter.rewrite(ctx, rewrite)
 	s.Trace(start, time.Since(start))
@@ -101,10 +115,14 @@ func (s *Stage) compact(ctx context.Context, rewrite *wab.Rewrite) error {
 	case err == nil:
 		s.Metrics.compacted(before, after)
 	case errors.Is(err, errNoGain) || errors.Is(err, errDamaged):
+		if errors.Is(err, errDamaged) {
+			s.Log.Warn("a segment is damaged, and is left as it is; `penstock verify` names the records", zap.String("segment", rewrite.Segment.Name()))
+		}
 		rewrite.GiveUp()
 		s.Metrics.skipped.Inc()
 	case !errors.Is(err, errDelivered) && ctx.Err() == nil:
 		s.Metrics.failed.Inc()
+		rewrite.Postpone(retryPause)
 		return err
 	}
 	return nil

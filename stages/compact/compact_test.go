@@ -44,7 +44,7 @@ func newBuffer(t *testing.T, after time.Duration) *buffer {
 	registry := prometheus.NewRegistry()
 	folder := store.Folder{FS: disk.OS{}, Dir: t.TempDir()}
 	stream, err := folder.OpenStream(t.Context(), store.StreamOptions{
-		Name: "default", SegmentSize: segmentSize, MaxDisk: 8 * segmentSize, Shards: 1, Random: rand.Reader, Registry: registry, Log: zap.NewNop(),
+		Name: "default", SegmentSize: segmentSize, MaxDisk: 8 * segmentSize, Shards: 1, Eager: true, Random: rand.Reader, Registry: registry, Log: zap.NewNop(),
 	})
 	if err != nil {
 		t.Fatal(err)

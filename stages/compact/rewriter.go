@@ -15,6 +15,8 @@ const (
 	// blockBytes is large enough for zstd to reach its ratio, and small enough
 	// to hold a processor for only a millisecond or two.
 	blockBytes = 256 << 10
+	// maxBlock bounds the memory of a rewrite. Only one huge push makes a larger block.
+	maxBlock = 4 << 20
 	// syncBytes keeps each sync of the copy short, since acks queue behind it.
 	syncBytes = 512 << 10
 	// A copy must save a part in minGain. That is judged once sampleBytes of
@@ -59,6 +61,12 @@ func (r *rewriter) rewrite(ctx context.Context, target *wab.Rewrite) (before, af
 	segment := target.Segment
 	r.target, r.next, r.written, r.synced, r.merger = target, segment.First, 0, 0, block.Merger{}
 	r.workingSince = time.Now()
+	r.scanner.Admit = func(h block.Header) error {
+		if h.RawSize > maxBlock {
+			return errNoGain
+		}
+		return nil
+	}
 	r.scanner.Reset(source, segment.Seed(), segment.Size)
 	for r.next <= segment.Last {
 		b, err := r.scanner.Next(r.next)

@@ -2,6 +2,7 @@
 package compress
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/penstock-buffer/penstock/codecs/compression"
@@ -21,20 +22,32 @@ func (s *Switch) Get() compression.Setting { return *s.setting.Load() }
 
 // Options are what the stage is made from.
 type Options struct {
-	Switch *Switch
+	Switch   *Switch
+	Encoders *Encoders
 	// Disk is what auto weighs compression against.
-	Disk    *DiskCost
-	In      <-chan *stages.Batch
-	Out     chan<- *stages.Batch
-	Metrics *Metrics
-	Probe   stages.Probe
+	Disk     *DiskCost
+	In       <-chan *stages.Batch
+	Out      chan<- *stages.Batch
+	Metrics  *Metrics
+	Activity *stages.Activity
+	Probe    stages.Probe
+}
+
+// Encoders are shared by a server's shards, since each takes a megabyte or more and
+// only a few are in use at once.
+type Encoders struct{ idle sync.Pool }
+
+func (e *Encoders) take() *compression.Encoder {
+	if encoder, found := e.idle.Get().(*compression.Encoder); found {
+		return encoder
+	}
+	return new(compression.Encoder)
 }
 
 // Stage is one shard's compressor.
 type Stage struct {
 	Options
-	encoder compression.Encoder
-	auto    chooser
+	auto chooser
 }
 
 // New returns the stage.
@@ -44,11 +57,13 @@ func New(options Options) *Stage { return &Stage{Options: options, auto: chooser
 func (s *Stage) Run() {
 	for batch := range s.In {
 		start := stages.Now()
+		s.Activity.Begin(start)
 		s.Probe.At(stages.Compress)
 		if batch.Records.Count() > 0 && batch.Refusal == nil {
 			s.pack(batch)
 		}
 		batch.Stamps.Compress = stages.Span{Start: start, End: stages.Now()}
+		s.Activity.End()
 		s.Out <- batch
 	}
 }
@@ -59,7 +74,9 @@ func (s *Stage) pack(batch *stages.Batch) {
 	if measured {
 		method = s.auto.choose(size, batch.Overlaps)
 	}
-	batch.Block, batch.Codec = batch.Records.Pack(&s.encoder, method, batch.Time.UnixMicro())
+	encoder := s.Encoders.take()
+	defer s.Encoders.idle.Put(encoder)
+	batch.Block, batch.Codec = batch.Records.Pack(encoder, method, batch.Time.UnixMicro())
 	took := stages.Now().Sub(start)
 	usual := method
 	if measured {

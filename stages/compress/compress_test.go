@@ -16,7 +16,7 @@ import (
 // stageOnHopelessDisk has a disk whose bytes cost more than any codec could,
 // however slow the machine that runs the test.
 func stageOnHopelessDisk(t *testing.T, setting string) *Stage {
-	s := New(Options{Switch: new(Switch), Disk: new(DiskCost), Metrics: NewMetrics(prometheus.NewRegistry())})
+	s := New(Options{Encoders: new(Encoders), Switch: new(Switch), Disk: new(DiskCost), Metrics: NewMetrics(prometheus.NewRegistry())})
 	for i := range 2 * minSlopes {
 		bytes := int64(tinyBlock << (i % 2))
 		s.Disk.ObserveSync(bytes, time.Duration(bytes)*time.Millisecond)

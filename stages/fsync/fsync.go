@@ -19,9 +19,10 @@ const bufferedDelay = 50 * time.Millisecond
 type Options struct {
 	Pipes stages.Pipes
 	// Observe is told what each sync cost.
-	Observe func(bytes int64, took time.Duration)
-	Metrics *Metrics
-	Probe   stages.Probe
+	Observe  func(bytes int64, took time.Duration)
+	Metrics  *Metrics
+	Activity *stages.Activity
+	Probe    stages.Probe
 }
 
 // Stage is one shard's syncer. It works on one segment at a time, and seals it
@@ -94,6 +95,8 @@ func (s *Stage) sync() {
 		s.due = nil
 	}
 	start := stages.Now()
+	s.Activity.Begin(start)
+	defer s.Activity.End()
 	s.Probe.At(stages.Fsync)
 	records, bytes, err := s.segment.Sync()
 	span := stages.Span{Start: start, End: stages.Now()}

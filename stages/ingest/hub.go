@@ -2,7 +2,7 @@
 // httpin, turns a protocol into requests. It hands them to a stream's Hub, which
 // picks a shard, and that shard's Source puts them in the queue's batch.
 //
-// There are two ways to hand requests over. Hub.Submit takes whole records from
+// There are two ways to hand requests over. A Submitter takes whole records from
 // any goroutine, and suits most transports. Source.Register has the queue's own
 // goroutine read a connection, which saves a wake-up and a copy for each request.
 package ingest

@@ -3,6 +3,7 @@ package ingest
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-buffer/penstock/platform/socket"
@@ -30,6 +31,8 @@ type Source struct {
 	Poller *socket.Poller
 	// Refusal returns why the shard takes no pushes for now, or nil.
 	Refusal func() error
+	// Hung says that pushes are refused because a stage or the disk has hung.
+	Hung atomic.Bool
 	// Now is when the current Fill began to read.
 	Now stages.Instant
 	// Stalled is the total time in which a slow pipeline kept the queue from

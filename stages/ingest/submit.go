@@ -20,13 +20,28 @@ func (s *submission) addTo(batch *stages.Batch) {
 	batch.Add(stages.Request{From: s, Tier: s.tier, Count: s.count, Last: true}, s.received)
 }
 
+// Submitter hands over the records of one connection. It keeps to one shard, so
+// that they reach a sink in the order of their acks.
+type Submitter func(records []byte, count int, tier stages.Tier) stages.Reply
+
+// NewSubmitter picks a shard for a connection.
+func (h *Hub) NewSubmitter() Submitter {
+	source := h.Sources[h.Pick()]
+	return func(records []byte, count int, tier stages.Tier) stages.Reply {
+		return h.submit(source, records, count, tier)
+	}
+}
+
 // Submit stores count records in one block, all or none, and waits for the
 // outcome. They are encoded as by block.AppendRecord, and must leave 2 MiB of
 // block.MaxBody free. The caller bounds how many submissions wait at once, and
 // must not reuse the memory after a refusal.
 func (h *Hub) Submit(records []byte, count int, tier stages.Tier) stages.Reply {
+	return h.NewSubmitter()(records, count, tier)
+}
+
+func (h *Hub) submit(source *Source, records []byte, count int, tier stages.Tier) stages.Reply {
 	s := &submission{records: records, count: count, tier: tier, received: stages.Now(), reply: make(chan stages.Reply, 1)}
-	source := h.Sources[h.Pick()]
 	if !source.Post(func(*stages.Batch) { source.submissions = append(source.submissions, s) }) {
 		return stages.Reply{Refusal: ErrStopping}
 	}

@@ -14,8 +14,8 @@ const (
 	// is packed and written in less time than it takes to wake the stages, so it
 	// grows until the one before it is acked.
 	overlapBytes = 16 << 10
-	// maxBytes bounds the batches in flight when they are allowed past depth.
-	maxBytes = 16 << 20
+	// maxFull bounds the bytes in flight, in full batches, when they pass the depth.
+	maxFull = 16
 
 	// spinTime is how long the queue may poll for a push instead of sleeping.
 	spinTime      = 80 * time.Microsecond
@@ -49,6 +49,8 @@ type pacing struct {
 	inFlight, unwritten, bytes int
 	lastSize                   int // of the batch passed last
 	stuck                      bool
+	// stalled says that a stage or the disk has hung for so long that pushes are refused.
+	stalled bool
 
 	// A lone producer answers each ack with a push, sooner than a sleeping thread
 	// can wake. While pushes come that soon, credit builds up, and the queue polls
@@ -70,6 +72,10 @@ type pacing struct {
 func (p *pacing) next(batch *stages.Batch, more bool) action {
 	full := batch.Size() >= p.batchBytes
 	switch {
+	case p.stalled && len(batch.Requests) > 0 && p.inFlight < stages.MaxInFlight:
+		return pass // to ack, with a refusal
+	case p.stalled && !full && more:
+		return fill
 	case len(batch.Requests) > 0 && p.mayPass(batch, full):
 		return pass
 	case full && !p.stuck:
@@ -88,7 +94,7 @@ func (p *pacing) next(batch *stages.Batch, more bool) action {
 // stuck pipeline full batches pass too, so that the sockets are still read.
 func (p *pacing) mayPass(batch *stages.Batch, full bool) bool {
 	switch {
-	case p.inFlight >= stages.MaxInFlight || p.bytes >= maxBytes:
+	case p.inFlight >= stages.MaxInFlight-stages.MaxRefused || p.bytes >= maxFull*p.batchBytes:
 		return false
 	case batch.HasImmediateReply:
 		return p.unwritten < depth

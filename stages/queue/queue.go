@@ -4,15 +4,17 @@
 package queue
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/penstock-buffer/penstock/stages"
 )
 
-// maxIdle is how many empty batches are kept for reuse.
-const maxIdle = depth + 2
+// idleBatches are shared by all shards, so that an idle one holds none.
+var idleBatches = sync.Pool{New: func() any { return new(stages.Batch) }}
 
 // Source is where requests come from.
 type Source interface {
@@ -31,9 +33,12 @@ type Options struct {
 	BatchBytes int
 	// Refusal returns why pushes cannot be stored for now, or nil.
 	Refusal func() error
-	Out     chan<- *stages.Batch
-	Metrics *Metrics
-	Probe   stages.Probe
+	// Stall is that part of Refusal which says that later stages may not answer.
+	Stall    func() error
+	Pipes    stages.Pipes
+	Metrics  *Metrics
+	Activity *stages.Activity
+	Probe    stages.Probe
 }
 
 // Stage is one shard's queue. It owns the batches: ack gives each one back.
@@ -46,8 +51,9 @@ type Stage struct {
 	napTimer, roomTimer *time.Timer
 	napTimerRuns        bool
 
-	idle   []*stages.Batch
-	passed uint64
+	stall        error
+	stallChanged chan struct{}
+	passed       uint64
 }
 
 type returned struct {
@@ -58,15 +64,27 @@ type returned struct {
 
 // New returns the stage.
 func New(options Options) *Stage {
-	return &Stage{Options: options, pacing: pacing{batchBytes: options.BatchBytes}, returns: make(chan returned, 2*stages.MaxInFlight)}
+	return &Stage{Options: options, pacing: pacing{batchBytes: options.BatchBytes}, returns: make(chan returned, 2*stages.MaxInFlight), stallChanged: make(chan struct{}, 1)}
+}
+
+// StallChanged has the stage look at Stall again. Any goroutine may call it.
+func (s *Stage) StallChanged() {
+	select {
+	case s.stallChanged <- struct{}{}:
+	default:
+	}
+	s.Source.Wake()
 }
 
 // Return is how ack reports on a batch: written when it first sees it, and done
 // when every reply is sent. It never blocks.
 func (s *Stage) Return(batch *stages.Batch, written, done bool) {
-	huge := done && batch.Size() > 2*s.BatchBytes
+	huge := done && s.isHuge(batch)
 	if done {
 		s.Metrics.depth.Dec()
+		for _, grant := range batch.Memory {
+			grant.Release()
+		}
 	}
 	s.returns <- returned{batch, written, done, stages.Now()}
 	// An idle queue is woken for a huge batch too, so that its memory is let go.
@@ -80,17 +98,18 @@ func (s *Stage) Run(ctx context.Context) {
 	s.napTimer, s.roomTimer = time.NewTimer(napTime), time.NewTimer(stuckAfter)
 	defer s.napTimer.Stop()
 	defer s.roomTimer.Stop()
-	batch := s.emptyBatch()
+	batch := idleBatches.Get().(*stages.Batch)
 	for more := true; (more || len(batch.Requests) > 0) && ctx.Err() == nil; {
 		for len(s.returns) > 0 {
 			s.takeBack(<-s.returns)
 		}
+		s.followStall()
 		switch s.pacing.next(batch, more) {
 		case fill:
 			more = s.fill(batch)
 		case pass:
 			s.pass(batch)
-			batch = s.emptyBatch()
+			batch = idleBatches.Get().(*stages.Batch)
 		case nap:
 			s.nap(ctx)
 		case waitForRoom:
@@ -108,6 +127,7 @@ func (s *Stage) waitForReturn(ctx context.Context, timeout <-chan time.Time) (ti
 	select {
 	case r := <-s.returns:
 		s.takeBack(r)
+	case <-s.stallChanged:
 	case <-timeout:
 		return true
 	case <-ctx.Done():
@@ -138,9 +158,11 @@ func (s *Stage) fill(batch *stages.Batch) (more bool) {
 
 func (s *Stage) pass(batch *stages.Batch) {
 	start := stages.Now()
+	s.Activity.Begin(start)
+	defer s.Activity.End()
 	s.Probe.At(stages.Queue)
 	if batch.Records.Count() > 0 {
-		batch.Refusal = s.Refusal()
+		batch.Refusal = cmp.Or(s.stall, s.Refusal())
 	}
 	s.passed++
 	batch.Number, batch.Overlaps = s.passed, s.pacing.inFlight > 0
@@ -148,22 +170,38 @@ func (s *Stage) pass(batch *stages.Batch) {
 	batch.Stamps.Queued = stages.Now()
 	batch.Stamps.Reading += batch.Stamps.Queued.Sub(start)
 	s.pacing.passed(batch)
-	s.Out <- batch
+	if s.stall != nil {
+		s.Pipes.ToAck <- stages.Ready{Batch: batch}
+	} else {
+		s.Pipes.ToCompress <- batch
+	}
 }
 
 func (s *Stage) takeBack(r returned) {
 	s.pacing.returned(r)
-	if r.done && len(s.idle) < maxIdle {
+	if r.done && !s.isHuge(r.batch) {
 		r.batch.Reset()
-		s.idle = append(s.idle, r.batch)
+		idleBatches.Put(r.batch)
 	}
 }
 
-func (s *Stage) emptyBatch() *stages.Batch {
-	if len(s.idle) == 0 {
-		return new(stages.Batch)
+// isHuge reports whether a batch has more memory than is worth keeping.
+func (s *Stage) isHuge(batch *stages.Batch) bool { return batch.Size() > 2*s.BatchBytes }
+
+// followStall refuses the batches that wait behind a hung stage when a stall begins.
+// They are not written, so their producers can safely take them elsewhere.
+func (s *Stage) followStall() {
+	s.stall = s.Stall()
+	began := s.stall != nil && !s.pacing.stalled
+	s.pacing.stalled = s.stall != nil
+	for _, pipe := range []chan *stages.Batch{s.Pipes.ToWrite, s.Pipes.ToCompress} {
+		for began && len(pipe) > 0 {
+			select {
+			case batch := <-pipe:
+				batch.Refusal, batch.Block = s.stall, nil
+				s.Pipes.ToAck <- stages.Ready{Batch: batch}
+			default:
+			}
+		}
 	}
-	batch := s.idle[len(s.idle)-1]
-	s.idle = s.idle[:len(s.idle)-1]
-	return batch
 }

@@ -33,7 +33,8 @@ func onBench(t *testing.T, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{pushes: make(chan push, 1000), woken: make(chan struct{}, 1), out: make(chan *stages.Batch, 1000), ended: make(chan struct{})}
 		b.Stage = New(Options{
-			Source: b, BatchBytes: batchBytes, Refusal: func() error { return b.refusal }, Out: b.out, Metrics: NewMetrics(prometheus.NewRegistry()),
+			Source: b, BatchBytes: batchBytes, Refusal: func() error { return b.refusal }, Stall: func() error { return nil },
+			Pipes: stages.Pipes{ToCompress: b.out}, Metrics: NewMetrics(prometheus.NewRegistry()),
 		})
 		go func() {
 			defer close(b.ended)
@@ -110,7 +111,7 @@ func TestHeldBatchOverlapsOnceItHasGrownLarge(t *testing.T) {
 func TestBatchesOfAStuckPipelineAreBoundedInBytes(t *testing.T) {
 	onBench(t, func(t *testing.T, b *bench) {
 		passed := b.feed(30, push{stages.Durable, batchBytes})
-		if len(passed) != maxBytes/batchBytes || len(b.pushes) != 30-len(passed)-1 {
+		if len(passed) != maxFull || len(b.pushes) != 30-len(passed)-1 {
 			t.Errorf("%d full batches passed, and %d are unread", len(passed), len(b.pushes))
 		}
 	})
@@ -140,7 +141,7 @@ func TestBatchesWithImmediateRepliesPassThoseThatWaitForASyncAsFarAsThePipesHave
 				inFlight++
 			}
 		}
-		if inFlight != stages.MaxInFlight {
+		if inFlight != stages.MaxInFlight-stages.MaxRefused {
 			t.Errorf("%d batches are in flight", inFlight)
 		}
 	})

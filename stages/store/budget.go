@@ -3,129 +3,152 @@ package store
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
-// ErrDiskFull refuses pushes until the reserve is rebuilt.
-var ErrDiskFull = errors.New("the disk that holds the data folder is full")
-
-const reservePause = 250 * time.Millisecond
+const (
+	checkInterval = time.Second
+	// fullInterval is how often a full disk is looked at for room.
+	fullInterval = 250 * time.Millisecond
+)
 
 // DeadLetterShare returns the bytes of a cap that are kept for dead letters.
 func DeadLetterShare(maxDisk int64) int64 { return maxDisk / 10 }
 
-// budget decides what may take more of a stream's disk. It keeps a reserve
-// file, which it gives up when the disk fills, so that cursors, dead letters
-// and sinks have room to drain the buffer.
-type budget struct {
-	ledger               *ledger
-	layout               Layout
-	maxDisk, reserveSize int64
-	log                  *zap.Logger
-
-	full   atomic.Bool
-	filled chan struct{} // wakes keepReserve
-}
-
-func newBudget(fsys disk.FS, layout Layout, maxDisk, reserveSize int64, log *zap.Logger) *budget {
-	b := &budget{layout: layout, maxDisk: maxDisk, reserveSize: reserveSize, log: log, filled: make(chan struct{}, 1)}
-	b.ledger = newLedger(fsys, b.noteFull)
-	return b
-}
-
 // room returns what records may still take. What dead letters have not used of
 // their share is held back, or one bad record could stall a full buffer.
-func (b *budget) room() int64 {
-	return b.maxDisk - b.ledger.total.Load() - max(0, DeadLetterShare(b.maxDisk)-b.ledger.dead.Load())
+func (s *Stream) room() int64 {
+	held := max(0, DeadLetterShare(s.MaxDisk)-s.fsys.dead.Load())
+	if !s.DiskFull() {
+		held += max(0, s.reserve.size-s.fsys.sizeOf(s.reserve.path)) // it may not be built yet
+	}
+	return s.MaxDisk - s.fsys.total.Load() - held
 }
 
 // Fits implements wab.Space.
-func (b *budget) Fits(bytes int64) bool { return bytes <= b.room() }
+func (s *Stream) Fits(bytes int64) bool { return bytes <= s.room() }
 
-// DiskFull implements wab.Space. It is true while the reserve is given up.
-func (b *budget) DiskFull() bool { return b.full.Load() }
-
-func (b *budget) deadLetterFits(bytes int64) bool {
-	return b.ledger.dead.Load()+bytes <= DeadLetterShare(b.maxDisk)
+// MakeRoom implements wab.Space.
+func (s *Stream) MakeRoom(bytes int64) bool {
+	return s.Fits(bytes) || slices.ContainsFunc(s.Logs, func(log *wab.Log) bool {
+		log.ReleaseRoom()
+		return s.Fits(bytes)
+	})
 }
 
-func (b *budget) noteFull() {
-	if !b.full.Swap(true) {
-		b.log.Warn("the disk is full: refusing pushes, and using the reserve to go on delivering")
+// DiskFull implements wab.Space. It is true while the reserve is given up.
+func (s *Stream) DiskFull() bool { return s.full.Load() }
+
+// ScratchFits reports whether a temporary copy may take that many more bytes.
+func (s *Stream) ScratchFits(bytes int64) bool {
+	return !s.DiskFull() && s.fsys.total.Load()+bytes <= s.MaxDisk
+}
+
+func (s *Stream) deadLetterFits(bytes int64) bool {
+	return s.fsys.dead.Load()+bytes <= DeadLetterShare(s.MaxDisk)
+}
+
+// Pressure returns the share of the cap that is in use.
+func (s *Stream) Pressure() float64 { return float64(s.fsys.total.Load()) / float64(s.MaxDisk) }
+
+// Room returns the bytes that records may still take, by the cap and by the
+// filesystem.
+func (s *Stream) Room() int64 {
+	room := max(0, s.room())
+	if free, err := s.fsys.Free(s.Layout.Dir); err == nil {
+		return min(room, free)
+	}
+	return room
+}
+
+func (s *Stream) noteFull() {
+	if !s.full.Swap(true) {
+		s.Log.Warn("the disk is full: refusing pushes, and using the reserve to go on delivering")
 	}
 	select {
-	case b.filled <- struct{}{}:
+	case s.filled <- struct{}{}:
 	default:
 	}
 }
 
-func (b *budget) releaseReserve() error { return disk.RemoveIfExists(b.ledger, b.layout.reserve()) }
-
-// buildReserve asks for half as much again to be free. Otherwise it would take
-// back the very room that it had just released.
-func (b *budget) buildReserve() error {
-	if b.ledger.sizeOf(b.layout.reserve()) == b.reserveSize {
-		return nil
+// buildReserves leaves out the stream's own while it has never held a record, so
+// that a stream which is not used takes no room.
+func (s *Stream) buildReserves() error {
+	var err error
+	if s.Eager || s.DiskFull() || slices.ContainsFunc(s.Logs, func(log *wab.Log) bool { return log.Segments() > 0 }) {
+		err = s.reserve.build()
 	}
-	if err := b.releaseReserve(); err != nil {
-		return err
+	if errors.Is(err, ErrDiskFull) || disk.IsFull(err) {
+		s.noteFull()
 	}
-	free, err := b.ledger.Free(b.layout.Dir)
-	if err != nil {
-		return err
+	if err == nil {
+		_ = s.lastReserve.build() // the server works without it, and tries again
 	}
-	if free < b.reserveSize+b.reserveSize/2 {
-		return ErrDiskFull
-	}
-	file, err := b.ledger.Open(b.layout.reserve(), disk.Create)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(file.Allocate(b.reserveSize), file.Close()); err != nil {
-		return errors.Join(err, b.releaseReserve())
-	}
-	return nil
+	return err
 }
 
-// keepReserve releases the reserve each time that the disk fills, and rebuilds it
-// when there is room. It calls changed after each.
-func (b *budget) keepReserve(ctx context.Context, changed func()) {
-	for {
+// Keep looks after the stream until the context ends. It releases the reserve when
+// the disk fills and rebuilds it when there is room, and it notices a folder or an
+// open segment that has been removed.
+func (s *Stream) Keep(ctx context.Context) {
+	timer := time.NewTimer(checkInterval)
+	defer timer.Stop()
+	for wasFull, wasMoved := false, false; ; {
+		filled := s.filled
+		if wasFull {
+			filled = nil
+			timer.Reset(fullInterval)
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-b.filled:
+		case <-filled:
+			wasFull = true
+			s.full.Store(true)
+			s.reserve.release()
+			s.wakeKeepers()
+			continue
+		case <-timer.C:
+			timer.Reset(checkInterval)
 		}
-		b.full.Store(true)
-		for released, rebuilt := false, false; !rebuilt; {
-			released = released || b.releaseReserve() == nil
-			changed()
-			if !sleep(ctx, reservePause) {
-				return
-			}
-			select {
-			case <-b.filled: // more news of the same full disk
-			default:
-			}
-			rebuilt = b.buildReserve() == nil
+		if wasMoved = s.checkFolder(wasMoved); wasMoved {
+			continue
 		}
-		b.full.Store(false)
-		b.log.Info("the disk has room again")
-		changed()
+		if wasFull && len(s.filled) > 0 {
+			<-s.filled // more news of the same full disk
+			s.reserve.release()
+		}
+		if s.buildReserves() == nil && wasFull {
+			wasFull = false
+			s.full.Store(false)
+			s.Log.Info("the disk has room again")
+			s.wakeKeepers()
+		}
 	}
 }
 
-// sleep reports false if the context ended first.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
+func (s *Stream) checkFolder(wasMoved bool) (moved bool) {
+	err := s.guard.check()
+	switch {
+	case err != nil && !wasMoved:
+		s.Log.Error("refusing pushes, and delivering nothing", zap.Error(err))
+	case err == nil && wasMoved:
+		s.Log.Info("the stream's folder is back")
+	}
+	for _, log := range s.Logs {
+		log.CheckOpenSegments()
+	}
+	return err != nil
+}
+
+func (s *Stream) wakeKeepers() {
+	for _, log := range s.Logs {
+		log.WakeKeeper()
 	}
 }

@@ -19,7 +19,7 @@ func TestLedgerAgreesWithTheFolderAfterEveryKindOfChange(t *testing.T) {
 		t.Helper()
 		r.must(err)
 		var total, dead int64
-		for path, size := range r.disk.Files(dataDir) {
+		for path, size := range r.disk.Files(r.stream.Layout.Dir) {
 			total += size
 			if strings.HasSuffix(path, deadletter.Suffix) {
 				dead += size
@@ -61,14 +61,14 @@ func TestLedgerAgreesWithTheFolderAfterEveryKindOfChange(t *testing.T) {
 func TestRecordsLeaveDeadLettersTheirShareOfTheCap(t *testing.T) {
 	r := newRig(t)
 	var err error
-	for err == nil && r.disk.Used() <= maxDisk {
+	for err == nil && r.disk.Used()-lastReserveSize <= maxDisk {
 		err = r.push(900)
 	}
-	if used, limit := r.disk.Used(), maxDisk-DeadLetterShare(maxDisk); !errors.Is(err, wab.ErrAtCap) || used > limit || used < limit-segmentSize {
+	if used, limit := r.disk.Used()-lastReserveSize, maxDisk-DeadLetterShare(maxDisk); !errors.Is(err, wab.ErrAtCap) || used > limit || used < limit-segmentSize {
 		t.Fatalf("pushes ended with %v at %d bytes, want a refusal just below %d", err, used, limit)
 	}
 	err = nil
-	for seq := uint64(1); err == nil && r.disk.Used() <= maxDisk; seq++ {
+	for seq := uint64(1); err == nil && r.disk.Used()-lastReserveSize <= maxDisk; seq++ {
 		_, err = r.reject(seq)
 	}
 	if used := r.disk.Used(); !errors.Is(err, deadletter.ErrFull) || used > maxDisk || used < maxDisk-2*segmentSize {
@@ -79,7 +79,7 @@ func TestRecordsLeaveDeadLettersTheirShareOfTheCap(t *testing.T) {
 func TestReserveLetsASinkGoOnWhileTheDiskIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		go r.stream.KeepReserve(t.Context())
+		go r.stream.Keep(t.Context())
 		r.must(r.push(900))
 		r.disk.SetCapacity(r.disk.Used())
 		r.advance(1)
@@ -94,8 +94,8 @@ func TestReserveLetsASinkGoOnWhileTheDiskIsFull(t *testing.T) {
 		}
 
 		r.disk.SetCapacity(-1)
-		time.Sleep(2 * reservePause)
-		if size := r.disk.Files(dataDir)[r.stream.Layout.reserve()]; size != segmentSize || r.stream.Refusal(0) != nil {
+		time.Sleep(2 * fullInterval)
+		if size := r.disk.Files(r.stream.Layout.Dir)[r.stream.Layout.reserve()]; size != segmentSize || r.stream.Refusal(0) != nil {
 			t.Errorf("with room again the reserve has %d bytes, and the refusal is %v", size, r.stream.Refusal(0))
 		}
 	})

@@ -15,9 +15,11 @@ import (
 
 // Folder is a data folder that this process has to itself.
 type Folder struct {
-	FS   disk.FS
-	Dir  string
-	lock io.Closer
+	FS      disk.FS
+	Dir     string
+	lock    io.Closer
+	last    *reserve
+	buffers wab.Buffers
 }
 
 // Lock makes a data folder if need be, and takes it. If a newer release wrote
@@ -33,7 +35,7 @@ func Lock(fsys disk.FS, dir string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the data folder: %w", err)
 	}
-	f := &Folder{fsys, dir, lock}
+	f := &Folder{FS: fsys, Dir: dir, lock: lock}
 	if err := f.checkVersions(); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
@@ -46,13 +48,20 @@ func (f *Folder) Close() error { return f.lock.Close() }
 // Layout returns the layout of one of the folder's streams.
 func (f *Folder) Layout(stream string) Layout { return LayoutOf(f.Dir, stream) }
 
+func (f *Folder) lastReserve() *reserve {
+	if f.last == nil {
+		f.last = &reserve{fsys: f.FS, dir: f.Dir, path: filepath.Join(f.Dir, "reserve"), size: lastReserveSize}
+	}
+	return f.last
+}
+
 // checkVersions passes over what it cannot read: whoever needs it will retry.
 func (f *Folder) checkVersions() error {
 	streams, _ := Streams(f.FS, f.Dir)
 	for _, stream := range streams {
 		layout := f.Layout(stream)
 		shards, _ := layout.Shards(f.FS)
-		sinks, _ := layout.Sinks(f.FS)
+		sinks, _ := folders(f.FS, layout.sinks()) // absent ones too
 		for _, shard := range shards {
 			if err := wab.CheckVersion(f.FS, layout.Shard(shard)); err != nil {
 				return err
@@ -75,14 +84,12 @@ func (f *Folder) checkVersions() error {
 // forgottenName cannot be a sink's or a stream's.
 const forgottenName = ".forgotten"
 
-// Forget removes a sink's cursors, state and dead letters, or for "" the whole
-// stream. It renames the folder first. Otherwise a crash halfway could leave a
-// sink without its cursors, and so with a backlog that stops the next start.
-func (f *Folder) Forget(stream, sink string) error {
-	dir := f.Layout(stream).Dir
-	if sink != "" {
-		dir = f.Layout(stream).Sink(sink)
-	}
+// ForgetStream removes a stream with all that it holds.
+func (f *Folder) ForgetStream(stream string) error { return f.removeAtOnce(f.Layout(stream).Dir) }
+
+// removeAtOnce renames first. Otherwise a crash halfway could leave a sink without
+// its cursors, and so with a backlog that stops the next start.
+func (f *Folder) removeAtOnce(dir string) error {
 	forgotten := filepath.Join(filepath.Dir(dir), forgottenName)
 	if err := disk.RemoveTree(f.FS, forgotten); err != nil {
 		return err

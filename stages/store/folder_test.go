@@ -79,7 +79,11 @@ func TestForgetThatACrashInterruptsRemovesAllOrNothing(t *testing.T) {
 			}
 			before := r.disk.Files(dir)
 			r.disk.Inject(simdisk.Script(simdisk.Rule{Skip: steps, Times: 1, Fault: simdisk.Fault{Kind: simdisk.Kill}}))
-			finished = r.folder.Forget("events", sink) == nil
+			if sink == "" {
+				finished = r.folder.ForgetStream("events") == nil
+			} else {
+				finished = r.folder.MarkAbsent("events", sink) == nil
+			}
 			r.disk.Inject(nil)
 			if finished {
 				r.disk.SetSurvival(simdisk.KeepNothing)

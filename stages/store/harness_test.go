@@ -56,7 +56,7 @@ func (r *rig) restart() *rig {
 	r.folder, err = Lock(r.process, dataDir)
 	r.must(err)
 	r.stream, err = r.folder.OpenStream(r.t.Context(), StreamOptions{
-		Name: "events", SegmentSize: segmentSize, MaxDisk: maxDisk, Shards: 1,
+		Name: "events", SegmentSize: segmentSize, MaxDisk: maxDisk, Shards: 1, Eager: true,
 		Random: rand.Reader, Registry: prometheus.NewRegistry(), Log: zap.NewNop(),
 	})
 	r.must(err)

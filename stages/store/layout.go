@@ -64,8 +64,11 @@ func Streams(fsys disk.FS, dataDir string) ([]string, error) {
 	return folders(fsys, LayoutOf(dataDir, "").Dir)
 }
 
-// Sinks lists the sinks that the stream has delivered to.
-func (l Layout) Sinks(fsys disk.FS) ([]string, error) { return folders(fsys, l.sinks()) }
+// Sinks lists the sinks that the stream keeps records for.
+func (l Layout) Sinks(fsys disk.FS) ([]string, error) {
+	names, err := folders(fsys, l.sinks())
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, absentPrefix) }), err
+}
 
 // Shards lists the stream's shards in order.
 func (l Layout) Shards(fsys disk.FS) ([]int, error) {
@@ -92,15 +95,24 @@ func (l Layout) NextSegment(fsys disk.FS, shard int) (uint64, error) {
 	for _, segment := range segments {
 		highest = max(highest, segment.Number)
 	}
-	sinks, err := l.Sinks(fsys)
+	positions, err := l.cursors(fsys, shard)
+	for _, position := range positions {
+		highest = max(highest, position.LastSegment())
+	}
+	return highest + 1, err
+}
+
+// cursors returns every sink's position in a shard, the absent ones' too.
+func (l Layout) cursors(fsys disk.FS, shard int) (positions []wab.Position, err error) {
+	sinks, err := folders(fsys, l.sinks())
 	for _, sink := range sinks {
 		saved, err := cursor.Load(fsys, l.Cursor(sink, shard))
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		highest = max(highest, saved.State().Segment)
+		positions = append(positions, saved.State().Position)
 	}
-	return highest + 1, err
+	return positions, err
 }
 
 // Size returns the bytes that count against the stream's cap.

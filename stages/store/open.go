@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,32 +17,53 @@ import (
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
+	"github.com/penstock-buffer/penstock/stages/watch"
 )
+
+// unreadableWait is how long a start waits for a segment that it cannot read.
+const unreadableWait = 2 * time.Second
 
 // OpenStream recovers a stream, or makes it. It waits out a failing disk until
 // the context ends, and never skips what it cannot read.
 func (f *Folder) OpenStream(ctx context.Context, options StreamOptions) (*Stream, error) {
-	s := &Stream{StreamOptions: options, Layout: f.Layout(options.Name)}
-	s.budget = newBudget(f.FS, s.Layout, s.MaxDisk, s.SegmentSize, s.Log)
-	s.fsys = s.budget.ledger
-	s.quarantine = &quarantine{dir: s.Layout.Quarantine(), budget: s.budget, log: s.Log}
-
-	var shards []int
-	if err := s.retry(ctx, func() (err error) { shards, err = s.prepareFolder(); return err }); err != nil {
-		return nil, err
-	}
-	metrics := wab.NewMetrics(s.Registry)
-	for _, shard := range shards {
-		seen := map[uint64]uint64{}
-		if err := s.retry(ctx, func() error { return s.openLog(shard, seen, metrics) }); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.retry(ctx, s.prepareReserve); err != nil {
+	s := &Stream{StreamOptions: options, Layout: f.Layout(options.Name), Watch: watch.New(options.Registry, options.Log), filled: make(chan struct{}, 1)}
+	s.buffers = &f.buffers
+	s.guard = &guardedFS{FS: f.FS, watch: s.Watch, path: s.Layout.Dir}
+	s.fsys = newLedger(s.guard, s.noteFull)
+	s.quarantine = &quarantine{dir: s.Layout.Quarantine(), fsys: s.fsys, maxDisk: s.MaxDisk, log: s.Log}
+	s.reserve, s.lastReserve = &reserve{fsys: s.fsys, dir: s.Layout.Dir, path: s.Layout.reserve(), size: s.SegmentSize}, f.lastReserve()
+	// A disk may hang during recovery too.
+	watching, stop := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { s.Watch.Run(watching, func() {}) })
+	defer watcher.Wait()
+	defer stop()
+	if err := s.open(ctx); err != nil {
+		s.Close()
 		return nil, err
 	}
 	s.registerMetrics()
 	return s, nil
+}
+
+func (s *Stream) open(ctx context.Context) error {
+	var shards []int
+	if err := s.retry(ctx, func() (err error) { shards, err = s.prepareFolder(); return err }); err != nil {
+		return err
+	}
+	metrics := wab.NewMetrics(s.Registry)
+	for _, shard := range shards {
+		seen, began := map[uint64]uint64{}, time.Now()
+		if err := s.retry(ctx, func() error { return s.openLog(shard, seen, time.Since(began) > unreadableWait, metrics) }); err != nil {
+			return err
+		}
+	}
+	return s.retry(ctx, func() error {
+		if err := s.buildReserves(); !s.DiskFull() {
+			return markUnwritable(err)
+		}
+		return nil
+	})
 }
 
 // prepareFolder returns the shards to open: those in the settings, and any that
@@ -49,6 +71,13 @@ func (f *Folder) OpenStream(ctx context.Context, options StreamOptions) (*Stream
 func (s *Stream) prepareFolder() ([]int, error) {
 	if err := errors.Join(disk.MakeDir(s.fsys, filepath.Dir(s.Layout.Dir)), disk.MakeDir(s.fsys, s.Layout.Dir), disk.MakeDir(s.fsys, s.Layout.sinks())); err != nil {
 		return nil, markUnwritable(err)
+	}
+	if s.guard.dir == nil {
+		dir, err := s.guard.FS.OpenDir(s.Layout.Dir)
+		if err != nil {
+			return nil, err
+		}
+		s.guard.dir = dir
 	}
 	for _, parent := range []string{filepath.Dir(s.Layout.Dir), s.Layout.sinks()} {
 		if err := disk.RemoveTree(s.fsys, filepath.Join(parent, forgottenName)); err != nil {
@@ -63,15 +92,15 @@ func (s *Stream) prepareFolder() ([]int, error) {
 	return slices.Compact(shards), errors.Join(err, s.fsys.recount(s.Layout.Dir))
 }
 
-func (s *Stream) openLog(shard int, seen map[uint64]uint64, metrics *wab.Metrics) error {
+func (s *Stream) openLog(shard int, seen map[uint64]uint64, leaveUnreadable bool, metrics *wab.Metrics) error {
 	next, err := s.Layout.NextSegment(s.fsys, shard)
 	if err != nil {
 		return err
 	}
 	log, err := wab.Open(wab.Options{
 		FS: s.fsys, Dir: s.Layout.Shard(shard), SegmentSize: s.SegmentSize, Writable: shard < s.Shards,
-		NextNumber: next, Seen: seen, Space: s.budget, Random: s.Random,
-		Report: s.quarantine.report, Metrics: metrics, Log: s.Log.With(zap.Int("shard", shard)),
+		NextNumber: next, Seen: seen, LeaveUnreadable: leaveUnreadable, Eager: s.Eager && shard == 0, Space: s, Random: s.Random,
+		Report: s.quarantine.report, Buffers: s.buffers, Metrics: metrics, Log: s.Log.With(zap.Int("shard", shard)),
 	})
 	if err == nil {
 		s.Logs, s.shardNumbers = append(s.Logs, log), append(s.shardNumbers, shard)
@@ -79,20 +108,16 @@ func (s *Stream) openLog(shard int, seen map[uint64]uint64, metrics *wab.Metrics
 	return err
 }
 
-func (s *Stream) prepareReserve() error {
-	err := s.budget.buildReserve()
-	if errors.Is(err, ErrDiskFull) || disk.IsFull(err) {
-		s.budget.noteFull()
-		return nil
-	}
-	return markUnwritable(err)
-}
-
-// retry is Retry, with the reserve and the spares given up if the disk is full.
+// retry is Retry, with the reserves and the spares given up if the disk is full.
 func (s *Stream) retry(ctx context.Context, step func() error) error {
+	wasFull := false
 	return Retry(ctx, s.Log, func() error {
 		err := step()
+		if disk.IsFull(err) && wasFull {
+			s.lastReserve.release()
+		}
 		if disk.IsFull(err) {
+			wasFull = true
 			s.giveUpRoom()
 		}
 		return err
@@ -100,7 +125,7 @@ func (s *Stream) retry(ctx context.Context, step func() error) error {
 }
 
 func (s *Stream) giveUpRoom() {
-	_ = s.budget.releaseReserve()
+	s.reserve.release()
 	shards, _ := s.Layout.Shards(s.fsys)
 	for _, shard := range shards {
 		if !slices.Contains(s.shardNumbers, shard) { // an open log drops its own
@@ -135,8 +160,10 @@ func Retry(ctx context.Context, log *zap.Logger, step func() error) error {
 			logged = err.Error()
 			log.Warn("cannot open the buffer yet; retrying", zap.Error(err))
 		}
-		if !sleep(ctx, pauses.NextBackOff()) {
+		select {
+		case <-ctx.Done():
 			return errors.Join(context.Cause(ctx), err)
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -23,13 +24,15 @@ const (
 // quarantine reports damage once, however many sinks meet it, and keeps a copy
 // of the damaged bytes if there is room.
 type quarantine struct {
-	dir    string
-	budget *budget
-	log    *zap.Logger
+	dir     string
+	fsys    *ledger
+	maxDisk int64
+	log     *zap.Logger
 
 	mu      sync.Mutex
 	recent  []wab.Damage
-	records uint64
+	losses  map[string]bool
+	records atomic.Uint64
 }
 
 func (q *quarantine) report(damage wab.Damage, evidence *io.SectionReader) {
@@ -56,20 +59,29 @@ func (q *quarantine) remember(damage wab.Damage) (isNew bool) {
 		return false
 	}
 	q.recent = append(q.recent[max(0, len(q.recent)+1-maxRecent):], damage)
-	q.records += damage.Records()
+	q.records.Add(damage.Records())
 	return true
 }
 
-func (q *quarantine) damagedRecords() uint64 {
+// reportLoss is for records whose IDs are not known. It counts the fewest that
+// they can be, and says each thing once.
+func (q *quarantine) reportLoss(path, cause string, atLeast int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.records
+	if q.losses == nil || len(q.losses) == maxRecent {
+		q.losses = map[string]bool{}
+	}
+	if !q.losses[path+cause] {
+		q.losses[path+cause] = true
+		q.records.Add(uint64(atLeast))
+		q.log.Error("records are lost, and which ones is not known", zap.String("path", path), zap.String("cause", cause))
+	}
 }
 
 var errQuarantineFull = errors.New("the quarantine folder is full")
 
 func (q *quarantine) keepCopy(path string, evidence *io.SectionReader) error {
-	fsys := q.budget.ledger
+	fsys := q.fsys
 	if err := disk.MakeDir(fsys, q.dir); err != nil {
 		return err
 	}
@@ -77,7 +89,7 @@ func (q *quarantine) keepCopy(path string, evidence *io.SectionReader) error {
 	if err != nil {
 		return err
 	}
-	room := q.budget.maxDisk / quarantineShare
+	room := q.maxDisk / quarantineShare
 	for _, entry := range copies {
 		if entry.Name == filepath.Base(path) {
 			return nil
@@ -88,7 +100,7 @@ func (q *quarantine) keepCopy(path string, evidence *io.SectionReader) error {
 		return errQuarantineFull
 	}
 	// Even an empty copy records the range in its name.
-	size := max(0, min(evidence.Size(), room, q.budget.maxDisk-fsys.total.Load()))
+	size := max(0, min(evidence.Size(), room, q.maxDisk-fsys.total.Load()))
 	file, err := fsys.Open(path, disk.Create)
 	if err != nil {
 		return err

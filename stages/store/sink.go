@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // Sink is what a stream keeps for one sink: its cursors, its dead letters and its
@@ -22,8 +25,9 @@ type Sink struct {
 	// Requeue is the cursor among requeued dead letters.
 	Requeue *Cursor
 
-	name   string
-	stream *Stream
+	name      string
+	stream    *Stream
+	foundFull bool // a write of its own has already met this full disk
 }
 
 // OpenSink loads a sink's cursors, and has the logs keep their records for it. It
@@ -31,16 +35,24 @@ type Sink struct {
 // out of the settings. It waits out a failing disk, as OpenStream does.
 func (s *Stream) OpenSink(ctx context.Context, name string) (*Sink, error) {
 	sink := &Sink{name: name, stream: s}
-	if err := s.retry(ctx, sink.loadCursors); err != nil {
-		return nil, err
-	}
-	if err := s.retry(ctx, func() error {
+	makeFolders := func() error {
 		return errors.Join(disk.MakeDir(s.fsys, s.Layout.Sink(name)), disk.MakeDir(s.fsys, s.Layout.State(name)))
-	}); err != nil {
-		return nil, err
 	}
-	for _, log := range s.Logs {
-		log.AddSink(name)
+	for _, step := range []func() error{func() error { return s.restoreAbsent(name) }, sink.loadCursors, makeFolders} {
+		if err := s.retry(ctx, step); err != nil {
+			return nil, err
+		}
+	}
+	for _, c := range sink.Shards {
+		c.log.AddSink(name)
+		if c.State().Position == (wab.Position{}) {
+			// A sink that begins here is owed nothing earlier. With that on record, any
+			// gap after its cursor is a loss.
+			c.Set(cursor.State{Position: c.log.Start()})
+		}
+		for _, cause := range c.log.MissingSegments(c.State().Position) {
+			s.quarantine.reportLoss(c.log.Dir, cause, 1)
+		}
 	}
 	return sink, nil
 }
@@ -62,11 +74,11 @@ func (k *Sink) loadCursors() error {
 			s.Log.Warn("a cursor is missing or damaged: delivering from the oldest record held, which may repeat some",
 				zap.String("sink", k.name), zap.String("cursor", path))
 		}
-		k.Shards = append(k.Shards, newCursor(k.name, file, s.Logs[i]))
+		k.Shards = append(k.Shards, newCursor(k.name, s.shardNumbers[i], file, s.Logs[i]))
 	}
 	file, err := cursor.Load(s.fsys, s.Layout.RequeueCursor(k.name))
 	if err == nil {
-		k.Requeue = newCursor(k.name, file, nil)
+		k.Requeue = newCursor(k.name, 0, file, nil)
 	}
 	return err
 }
@@ -76,7 +88,7 @@ func (k *Sink) cursors() []*Cursor { return append(slices.Clip(k.Shards), k.Requ
 // Backlog returns how many records in the logs the sink has yet to pass.
 func (k *Sink) Backlog() (records uint64) {
 	for _, c := range k.Shards {
-		records += c.log.Backlog(c.State().Position)
+		records += c.Backlog()
 	}
 	return records
 }
@@ -99,14 +111,23 @@ func (k *Sink) SyncCursors() (err error) {
 func (k *Sink) RecountState() { _ = k.stream.fsys.recount(k.stream.Layout.State(k.name)) }
 
 // NoteError releases the reserve if an error from outside the store, such as a
-// file sink's, came of this disk being full.
+// file sink's, came of this disk being full. If the sink still cannot save its
+// cursors, dead letters or state after that, it gets the last reserve too.
 func (k *Sink) NoteError(err error) {
+	s := k.stream
+	k.foundFull = k.foundFull && s.DiskFull()
 	if !disk.IsFull(err) {
 		return
 	}
-	s := k.stream
-	if free, err := s.fsys.Free(s.Layout.Dir); err == nil && free < s.SegmentSize/2 {
-		s.budget.noteFull()
+	failed, hasPath := errors.AsType[*fs.PathError](err)
+	if hasPath && strings.HasPrefix(failed.Path, s.Layout.Sink(k.name)) {
+		if k.foundFull {
+			s.lastReserve.release()
+		}
+		k.foundFull = true
+		s.noteFull()
+	} else if free, err := s.fsys.Free(s.Layout.Dir); err == nil && free < s.SegmentSize/2 {
+		s.noteFull()
 	}
 }
 
@@ -114,7 +135,8 @@ func (k *Sink) NoteError(err error) {
 func (k *Sink) OpenDeadLetters(log *zap.Logger) (*deadletter.Store, error) {
 	s := k.stream
 	return deadletter.Open(deadletter.Options{
-		FS: s.fsys, Dir: s.Layout.DeadLetters(k.name), Random: s.Random, Fits: s.budget.deadLetterFits, Log: log,
+		FS: s.fsys, Dir: s.Layout.DeadLetters(k.name), Random: s.Random, Fits: s.deadLetterFits, Log: log,
+		HasBacklog: k.Backlog() > 0, Report: s.quarantine.reportLoss,
 		IsAhead: func(id sinksdk.ID) bool {
 			return slices.ContainsFunc(k.Shards, func(c *Cursor) bool { return c.log.Holds(c.file.State().Position, id) })
 		},

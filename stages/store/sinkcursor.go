@@ -12,6 +12,9 @@ import (
 // moves in three steps: Set changes memory, Write survives a kill, and Sync
 // survives a power cut. Only a synced cursor lets the log free segments.
 type Cursor struct {
+	// Shard is the number of the log's folder.
+	Shard int
+
 	sink string
 	file *cursor.File
 	log  *wab.Log // nil for requeued letters
@@ -24,13 +27,19 @@ type Cursor struct {
 
 // newCursor counts a loaded state as unsynced, since a killed process may have
 // left it only in the cache. A requeue cursor that was never used needs no file.
-func newCursor(sink string, file *cursor.File, log *wab.Log) *Cursor {
+func newCursor(sink string, shard int, file *cursor.File, log *wab.Log) *Cursor {
 	state := file.State()
-	return &Cursor{sink: sink, file: file, log: log, state: state, unsynced: log != nil || state != cursor.State{}}
+	return &Cursor{Shard: shard, sink: sink, file: file, log: log, state: state, unsynced: log != nil || state != cursor.State{}}
 }
 
 // NewReader returns a reader of all that is past the cursor in its log.
 func (c *Cursor) NewReader() *wab.Reader { return c.log.NewReader(c.State().Position) }
+
+// Backlog returns how many records in the log are past the cursor.
+func (c *Cursor) Backlog() uint64 { return c.log.Backlog(c.State().Position) }
+
+// RecordsBefore returns how many records lie between the cursor and a later position.
+func (c *Cursor) RecordsBefore(to wab.Position) uint64 { return c.log.Between(c.State().Position, to) }
 
 // State returns what was loaded or last set.
 func (c *Cursor) State() cursor.State {

@@ -1,14 +1,16 @@
 package store
 
 import (
-	"context"
+	"cmp"
 	"io"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/stages/store/wab"
+	"github.com/penstock-buffer/penstock/stages/watch"
 )
 
 // StreamOptions are what a Stream is made from.
@@ -16,7 +18,10 @@ type StreamOptions struct {
 	Name                 string
 	SegmentSize, MaxDisk int64
 	// Shards is how many take pushes. Folders left from a higher count only drain.
-	Shards   int
+	Shards int
+	// Eager makes the reserve and the first shard's spare before any push. Without
+	// it they wait until the stream is used.
+	Eager    bool
 	Random   io.Reader
 	Registry prometheus.Registerer
 	Log      *zap.Logger
@@ -30,46 +35,34 @@ type Stream struct {
 	// Logs has the shards that take pushes first. A log frees what every open sink
 	// has passed, so all sinks must be opened before its keeper runs.
 	Logs []*wab.Log
+	// Watch sees every operation on the stream's files. Its owner runs it.
+	Watch *watch.Watch
 
-	shardNumbers []int // of Logs
-	fsys         *ledger
-	budget       *budget
+	shardNumbers []int   // of Logs
+	fsys         *ledger // wraps guard
+	guard        *guardedFS
 	quarantine   *quarantine
-}
+	buffers      *wab.Buffers
 
-// KeepReserve releases and rebuilds the reserve, until the context ends.
-func (s *Stream) KeepReserve(ctx context.Context) {
-	s.budget.keepReserve(ctx, func() {
-		for _, log := range s.Logs {
-			log.WakeKeeper()
-		}
-	})
+	reserve, lastReserve *reserve
+	full                 atomic.Bool
+	filled               chan struct{} // wakes Keep
 }
 
 // Refusal returns why a shard takes no pushes for now, or nil.
 func (s *Stream) Refusal(shard int) error {
-	if s.budget.DiskFull() {
-		return ErrDiskFull
+	var full error
+	if s.DiskFull() {
+		full = ErrDiskFull
 	}
-	return s.Logs[shard].Refusal()
+	return cmp.Or(s.guard.lastCheck(), s.Watch.Stall(), full, s.Logs[shard].Refusal())
 }
 
-// Pressure returns the share of the cap that is in use.
-func (s *Stream) Pressure() float64 { return float64(s.fsys.total.Load()) / float64(s.MaxDisk) }
-
-// ScratchFits reports whether a temporary copy may take that many more bytes.
-func (s *Stream) ScratchFits(bytes int64) bool {
-	return !s.budget.DiskFull() && s.fsys.total.Load()+bytes <= s.MaxDisk
-}
-
-// Room returns the bytes that records may still take, by the cap and by the
-// filesystem.
-func (s *Stream) Room() int64 {
-	room := max(0, s.budget.room())
-	if free, err := s.fsys.Free(s.Layout.Dir); err == nil {
-		return min(room, free)
+// Close comes after every other use.
+func (s *Stream) Close() {
+	if s.guard.dir != nil {
+		_ = s.guard.dir.Close()
 	}
-	return room
 }
 
 // Snapshot is the state of a stream's folder.
@@ -81,7 +74,7 @@ type Snapshot struct {
 
 // Snapshot may be called from any goroutine.
 func (s *Stream) Snapshot() Snapshot {
-	snapshot := Snapshot{Bytes: s.fsys.total.Load(), MaxBytes: s.MaxDisk, DamagedRecords: s.quarantine.damagedRecords()}
+	snapshot := Snapshot{Bytes: s.fsys.total.Load(), MaxBytes: s.MaxDisk, DamagedRecords: s.quarantine.records.Load()}
 	for _, log := range s.Logs {
 		snapshot.Segments += log.Segments()
 	}
@@ -95,5 +88,5 @@ func (s *Stream) registerMetrics() {
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "penstock_wab_max_bytes", Help: "The stream's disk cap."},
 		func() float64 { return float64(s.MaxDisk) })
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "penstock_wab_damaged_records_total", Help: "Records that were stored and could not be read back."},
-		func() float64 { return float64(s.quarantine.damagedRecords()) })
+		func() float64 { return float64(s.quarantine.records.Load()) })
 }

@@ -26,9 +26,10 @@ type Options struct {
 	Log   Log
 	Pipes stages.Pipes
 	// Observe is told what each write cost.
-	Observe func(bytes int64, took time.Duration)
-	Metrics *Metrics
-	Probe   stages.Probe
+	Observe  func(bytes int64, took time.Duration)
+	Metrics  *Metrics
+	Activity *stages.Activity
+	Probe    stages.Probe
 }
 
 // Stage is one shard's writer. It writes blocks while earlier ones are being
@@ -59,6 +60,8 @@ func (s *Stage) Run(ctx context.Context) {
 
 func (s *Stage) handle(ctx context.Context, batch *stages.Batch) {
 	start := stages.Now()
+	s.Activity.Begin(start)
+	defer s.Activity.End()
 	s.Probe.At(stages.Write)
 	if batch.Block != nil {
 		batch.Refusal = s.append(ctx, batch)

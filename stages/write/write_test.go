@@ -30,8 +30,9 @@ type rig struct {
 	cancel, stop func()
 }
 
-func (*rig) Fits(int64) bool { return true }
-func (*rig) DiskFull() bool  { return false }
+func (*rig) Fits(int64) bool     { return true }
+func (*rig) MakeRoom(int64) bool { return true }
+func (*rig) DiskFull() bool      { return false }
 
 func run(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {

@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/codecs/compression"
 	"github.com/penstock-buffer/penstock/stages/bridge"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // The routes that change a running server. Each takes a POST of JSON.
@@ -18,6 +21,7 @@ const (
 	RouteRequeue     = "/dead-letters/requeue"
 	RouteDrop        = "/dead-letters/drop"
 	RouteCompression = "/compression"
+	RouteSkip        = "/sink/skip"
 )
 
 // LetterCommand is the body of RouteRequeue and RouteDrop.
@@ -30,6 +34,18 @@ type LetterCommand struct {
 // LetterResult answers a LetterCommand.
 type LetterResult struct {
 	Letters int `json:"letters"`
+}
+
+// SkipCommand is the body of RouteSkip. Without Until it takes the whole backlog.
+type SkipCommand struct {
+	Stream string    `json:"stream"`
+	Sink   string    `json:"sink"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
+// SkipResult answers a SkipCommand.
+type SkipResult struct {
+	Records uint64 `json:"records"`
 }
 
 // CompressionCommand is the body of RouteCompression.
@@ -84,6 +100,24 @@ func (c commands) changeLetters(logMessage string, change deadletter.Change) fun
 		}
 		return LetterResult{letters}, err
 	}
+}
+
+// skip finds its end by reading the folder, which would hold up the bridge.
+func (c commands) skip(ctx context.Context, command SkipCommand) (SkipResult, error) {
+	b, err := c.findBridge(command.Stream, command.Sink)
+	if err != nil {
+		return SkipResult{}, err
+	}
+	skips, err := c.parts.Folder.PlanSkip(offline.Sink{Stream: command.Stream, Name: command.Sink}, command.Until)
+	if err != nil {
+		return SkipResult{}, err
+	}
+	targets := map[int]wab.Position{}
+	for _, skip := range skips {
+		targets[skip.Shard] = skip.To
+	}
+	records, err := b.Skip(ctx, targets)
+	return SkipResult{records}, err
 }
 
 func (c commands) findBridge(stream, sink string) (*bridge.Bridge, error) {

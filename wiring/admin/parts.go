@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-buffer/penstock/stages/ingest"
 	"github.com/penstock-buffer/penstock/stages/ingest/wirein"
 	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
 	"github.com/penstock-buffer/penstock/stages/trace"
 	"github.com/penstock-buffer/penstock/stages/write"
 )
@@ -29,6 +30,7 @@ type Parts struct {
 	// Started is set once recovery is done. Streams must not be read before.
 	Started     atomic.Bool
 	Streams     []*Stream
+	Folder      offline.Folder
 	Compression *compress.Switch
 	Registry    *prometheus.Registry
 }

@@ -37,6 +37,7 @@ func Full(p *Parts, log *zap.Logger) *http.ServeMux {
 	c := commands{p, log}
 	routes.Handle("POST "+RouteRequeue, handleCommand(c.changeLetters("requeued dead letters", (*deadletter.Store).Requeue)))
 	routes.Handle("POST "+RouteDrop, handleCommand(c.changeLetters("dropped dead letters", (*deadletter.Store).Drop)))
+	routes.Handle("POST "+RouteSkip, handleCommand(c.skip))
 	routes.Handle("POST "+RouteCompression, handleCommand(c.setCompression))
 	return routes
 }

@@ -30,6 +30,8 @@ type StreamStatus struct {
 	Readiness
 	Socket      string `json:"socket"`
 	Connections int    `json:"connections"`
+	// Slow names a disk operation or a stage that has run for over a second.
+	Slow string `json:"slow,omitempty"`
 
 	DiskBytes    int64 `json:"disk_bytes"`
 	MaxDiskBytes int64 `json:"max_disk_bytes"`
@@ -87,7 +89,7 @@ func (p *Parts) status() Status {
 func (s *Stream) status() StreamStatus {
 	held, written, synced := s.Store.Snapshot(), s.Write.Snapshot(), s.Fsync.Snapshot()
 	status := StreamStatus{
-		Name: s.Store.Name, Readiness: readinessOf(s.Hub.Readiness()), Socket: s.Socket, Connections: s.Wire.Connections(),
+		Name: s.Store.Name, Readiness: readinessOf(s.Hub.Readiness()), Socket: s.Socket, Connections: s.Wire.Connections(), Slow: s.Store.Watch.Slow(),
 		DiskBytes: held.Bytes, MaxDiskBytes: held.MaxBytes, RoomBytes: s.Store.Room(), DamagedRecords: held.DamagedRecords,
 		Codec: s.Compress.InUse().String(), Records: written.Records, LogicalBytes: written.LogicalBytes, StoredBytes: written.StoredBytes,
 		Writes: written.Writes, WriteTime: trace.Seconds(written.Time),

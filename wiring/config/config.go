@@ -36,6 +36,9 @@ type Config struct {
 	HTTPAddr, HTTPTokenFile               string
 	DrainOnStop                           time.Duration
 	LogLevel                              string
+	// MaxMemory is the budget for buffers; 0 means the default. A program that embeds
+	// the server sets its runtime's own limit itself.
+	MaxMemory int64
 	// Streams are those besides the default one, as given. See AllStreams.
 	Streams []Stream
 }
@@ -61,6 +64,7 @@ func Default() Config {
 		Compression:    "auto",
 		CompactAfter:   30 * time.Second,
 		MaxDisk:        10 << 30,
+		MaxMemory:      256 << 20,
 		Shards:         1,
 		MaxConnections: 4096,
 		DrainOnStop:    5 * time.Second,

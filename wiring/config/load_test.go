@@ -66,7 +66,7 @@ func TestDefaults(t *testing.T) {
 		t.Setenv("XDG_STATE_HOME", state)
 		wantConfig(t, state, sources{}.mustLoad(t), Config{
 			DataDir: dataDir, MetricsAddr: "127.0.0.1:9185", Compression: "auto", CompactAfter: 30 * time.Second,
-			MaxDisk: 10 << 30, Shards: 1, MaxConnections: 4096, DrainOnStop: 5 * time.Second, LogLevel: "info",
+			MaxDisk: 10 << 30, MaxMemory: 256 << 20, Shards: 1, MaxConnections: 4096, DrainOnStop: 5 * time.Second, LogLevel: "info",
 		})
 	}
 }
@@ -76,13 +76,13 @@ func TestEverySettingIsAFlagAVariableAndAKey(t *testing.T) {
 	texts := map[string]string{
 		"data-dir": "~/data", "socket": "/run/p.sock", "socket-group": "app", "metrics-addr": "off",
 		"sink": "kafka://a:1,b:2/topic", "compression": "zstd-3", "compact-after": "off", "segment-size": "1048576",
-		"max-disk": "1 GB", "shards": "2", "tls-addr": ":9186", "tls-cert": "c.pem", "tls-key": "k.pem",
+		"max-disk": "1 GB", "max-memory": "1GiB", "shards": "2", "tls-addr": ":9186", "tls-cert": "c.pem", "tls-key": "k.pem",
 		"tls-client-ca": "ca.pem", "http-addr": "[::1]:9187", "http-token-file": "token", "max-connections": "7",
 		"drain-on-stop": "500ms", "log-level": "warn",
 	}
 	want := Config{
 		DataDir: "/home/app/data", Socket: "/run/p.sock", SocketGroup: "app", Sinks: []string{"kafka://a:1,b:2/topic"},
-		Compression: "zstd-3", SegmentSize: 1 << 20, MaxDisk: 1e9, Shards: 2, MaxConnections: 7,
+		Compression: "zstd-3", SegmentSize: 1 << 20, MaxDisk: 1e9, MaxMemory: 1 << 30, Shards: 2, MaxConnections: 7,
 		TLSAddr: ":9186", TLSCert: "c.pem", TLSKey: "k.pem", TLSClientCA: "ca.pem", HTTPAddr: "[::1]:9187",
 		HTTPTokenFile: "token", DrainOnStop: 500 * time.Millisecond, LogLevel: "warn",
 	}

@@ -37,6 +37,7 @@ func (c *Config) options() []option {
 		{"compact-after", "DURATION", "how long a sealed segment waits before compaction, or off", duration{field: &c.CompactAfter, canBeOff: true}},
 		{"segment-size", "SIZE", "size of a segment file (default 32MiB, or less under a small --max-disk)", size{&c.SegmentSize, minSegmentSize, maxSegmentSize}},
 		{"max-disk", "SIZE", "most disk space that each stream may use", capOf(&c.MaxDisk)},
+		{"max-memory", "SIZE", "most memory that the process may use; a container's lower limit wins", size{&c.MaxMemory, 64 << 20, 1 << 40}},
 		{"shards", "N", "pipelines for each stream", count{&c.Shards, 256}},
 		{"tls-addr", "HOST:PORT", "address of the default stream over mutual TLS", address{&c.TLSAddr}},
 		{"tls-cert", "FILE", "the server's certificate chain, in PEM", path{&c.TLSCert}},

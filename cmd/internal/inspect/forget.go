@@ -85,7 +85,10 @@ func (f *Folder) Forget(l Leftover, confirmed bool) (held offline.Holdings, err 
 		if held, err = f.Holdings(offline.Sink(l)); err != nil || !confirmed {
 			return err
 		}
-		return folder.Forget(l.Stream, l.Name)
+		if err := f.CheckOwner(); err != nil && l.Name != "" {
+			return err
+		}
+		return offline.Forget(folder, offline.Sink(l))
 	})
 	return held, err
 }

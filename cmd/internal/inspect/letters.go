@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/store"
@@ -28,6 +29,18 @@ func (f *Folder) CheckIDs(sinks []offline.Sink, ids []sinksdk.ID) error {
 		}
 	}
 	return nil
+}
+
+// Skip gives up the backlog of a stopped server's sink.
+func (f *Folder) Skip(sink offline.Sink, until time.Time) (skips []offline.Skip, err error) {
+	if err := f.CheckOwner(); err != nil {
+		return nil, err
+	}
+	err = f.locked(func(folder *store.Folder) (err error) {
+		skips, err = offline.ApplySkip(folder, sink, until)
+		return err
+	})
+	return skips, err
 }
 
 // ChangeLetters changes the dead letters of a stopped server, and returns how many.

@@ -50,6 +50,9 @@ func streamFigures(out io.Writer, s admin.StreamStatus, compression string) {
 		syncs += "; " + Count(s.SyncFailures) + " FAILED"
 	}
 	table.Row("  syncs", syncs)
+	if s.Slow != "" {
+		table.Row("  SLOW", Line(s.Slow))
+	}
 	if s.DamagedRecords > 0 {
 		table.Row("  DAMAGED", Plural(s.DamagedRecords, "record")+"; the log names them")
 	}

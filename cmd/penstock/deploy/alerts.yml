@@ -21,6 +21,12 @@ groups:
         annotations:
           summary: "A sync of the stream {{ $labels.stream }} failed on {{ $labels.instance }}."
 
+      - alert: PenstockStalled
+        expr: penstock_stall_seconds > 10
+        labels: {severity: critical}
+        annotations:
+          summary: "A disk operation or stage of the stream {{ $labels.stream }} on {{ $labels.instance }} has hung for {{ $value | humanizeDuration }}."
+
       # Not an increase: recovery may find damage before the first scrape.
       - alert: PenstockRecordsDamaged
         expr: penstock_wab_damaged_records_total > 0

@@ -4,6 +4,8 @@ import (
 	"io"
 	"io/fs"
 	"syscall"
+
+	"github.com/penstock-buffer/penstock/platform/disk"
 )
 
 // file implements disk.File. Its operations carry the path that it was opened by.
@@ -93,7 +95,17 @@ func (f *file) resize(c *content, size int64) error {
 	return nil
 }
 
-// Size and Close do not reach a real device, so they take no faults.
+// IsAt, Size and Close do not reach a real device, so they take no faults.
+func (f *file) IsAt(path string) error {
+	f.process.disk.mu.Lock()
+	defer f.process.disk.mu.Unlock()
+	err := f.unusable()
+	if found, _ := f.process.disk.find(path); err == nil && found != f.node {
+		err = disk.ErrMoved
+	}
+	return pathError("check", path, err)
+}
+
 func (f *file) Size() (int64, error) {
 	f.process.disk.mu.Lock()
 	defer f.process.disk.mu.Unlock()

@@ -107,8 +107,9 @@ func syncNames(f *folder, a attempt) error {
 
 // OpenDir implements disk.FS. It is logged as an Open, and its Sync as a SyncDir.
 func (p *Process) OpenDir(path string) (disk.Dir, error) {
-	dir := openDir{&file{process: p, path: path, node: new(node)}}
+	dir := openDir{&file{process: p, path: path}}
 	if err := p.inFolder(Open, path, func(*folder, attempt) error {
+		dir.node, _ = p.disk.find(path)
 		p.hold(dir.file)
 		return nil
 	}); err != nil {
@@ -121,11 +122,10 @@ type openDir struct{ *file }
 
 func (d openDir) Sync() error {
 	return d.process.do(Op{Call: SyncDir, Path: d.path, isOpen: true}, func(a attempt) error {
-		f, err := d.process.disk.findFolder(d.path)
-		if err = errors.Join(err, d.unusable()); err != nil {
+		if err := d.unusable(); err != nil {
 			return err
 		}
-		return syncNames(f, a)
+		return syncNames(d.node.folder, a)
 	})
 }
 

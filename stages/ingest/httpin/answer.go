@@ -60,7 +60,7 @@ func answer(w http.ResponseWriter, to *sender, accepted int, refused *refusal) {
 	text = append(text, '\n')
 	header.Set("Content-Type", "application/json")
 	header.Set("Content-Length", strconv.Itoa(len(text)))
-	if !to.finished {
+	if !to.finished || to.mustClose {
 		header.Set("Connection", "close")
 		_ = to.control.EnableFullDuplex()
 	}

@@ -9,10 +9,9 @@ import (
 	"io"
 	"net/http"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/codecs/lines"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 const (
@@ -24,24 +23,18 @@ const (
 	// mediumEncoders is how many medium bodies are unpacked at once. Huge ones
 	// are unpacked one at a time.
 	mediumEncoders = 4
-	mediumBudget   = 32 * mediumBody
-	// hugeBudget holds the worst case: a line of one byte takes two in the body,
-	// and five as a record with its length.
-	hugeBudget = 3 * lines.MaxLine
 )
 
 // encoderPool turns bodies of up to maxBody bytes into records. The number of
-// its encoders bounds the memory used for unpacking, and its budget bounds the
-// records that wait for their ack. A server has two pools, so that small bodies
-// do not queue behind large ones.
+// its encoders bounds the memory used for unpacking. A server has two pools, so
+// that small bodies do not queue behind large ones.
 type encoderPool struct {
 	maxBody int
 	idle    chan *encoder
-	budget  *semaphore.Weighted
 }
 
-func newEncoderPool(maxBody, encoders int, budget int64) *encoderPool {
-	pool := &encoderPool{maxBody, make(chan *encoder, encoders), semaphore.NewWeighted(budget)}
+func newEncoderPool(maxBody, encoders int) *encoderPool {
+	pool := &encoderPool{maxBody, make(chan *encoder, encoders)}
 	for range encoders {
 		pool.idle <- new(encoder)
 	}
@@ -54,7 +47,8 @@ type encoded struct {
 	count int
 	// size is what all the records need. It exceeds len(bytes) if some did not fit.
 	size int
-	reservation
+	// grant pays for the records until their ack.
+	grant *memory.Grant
 }
 
 // encode reads a body to its last byte, since a checksum comes last. A medium
@@ -84,7 +78,8 @@ func (pool *encoderPool) encode(ctx context.Context, b *body, p push) (encoded, 
 		return encoded{}, refuse(http.StatusRequestEntityTooLarge,
 			fmt.Sprintf("the body's %d records would take over half of the stream's max-disk; send them in parts", records.count))
 	}
-	held, refused := reserve(ctx, pool.budget, int64(records.size))
+	// They count twice, since a batch takes a copy.
+	held, refused := reserve(ctx, p.stream.Memory.Unpacked(pool.maxBody > mediumBody), 2*int64(records.size))
 	if refused != nil {
 		return encoded{}, refused
 	}
@@ -94,10 +89,10 @@ func (pool *encoderPool) encode(ctx context.Context, b *body, p push) (encoded, 
 		records, refused = e.encode(make([]byte, 0, records.size), b, p, limit)
 	}
 	if refused != nil {
-		held.release()
+		held.Release()
 		return encoded{}, refused
 	}
-	records.reservation = held
+	records.grant = held
 	return records, nil
 }
 

@@ -19,6 +19,8 @@ import (
 	"github.com/penstock-buffer/penstock/codecs/lines"
 	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/stages"
+	"github.com/penstock-buffer/penstock/stages/ingest"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 // rig is a server on pipes, so that it also runs under synctest.
@@ -52,17 +54,20 @@ func (s submitted) records() (all []string) {
 func newRig(t *testing.T, maxConnections int) *rig {
 	r := &rig{t: t, conns: make(chan net.Conn), respond: func() stages.Reply { return stages.Reply{} }}
 	r.done = sync.OnceFunc(func() { close(r.conns) })
+	budget := memory.NewBudget(256<<20, 1, 1, 1)
 	stream := func(name string, maxBody int, maxEncoded int64) Stream {
-		return Stream{MaxBody: maxBody, MaxEncoded: maxEncoded, Submit: func(records []byte, count int, tier stages.Tier) stages.Reply {
+		submit := func(records []byte, count int, tier stages.Tier) stages.Reply {
 			r.mu.Lock()
 			r.blocks = append(r.blocks, submitted{name, tier, count, records})
 			respond := r.respond
 			r.mu.Unlock()
 			return respond()
-		}}
+		}
+		return Stream{MaxBody: maxBody, MaxEncoded: maxEncoded, Memory: budget.NewStream(), NewSubmitter: func() ingest.Submitter { return submit }}
 	}
 	r.Server = New(Options{
 		Streams:        map[string]Stream{"default": stream("default", lines.MaxLine, 5<<30), "tiny": stream("tiny", 1000, 1000)},
+		Admission:      &ingest.Admission{Files: 1 << 20, Memory: budget.Connections},
 		MaxConnections: maxConnections, Registry: prometheus.NewRegistry(), Log: zap.NewNop(),
 	})
 	go r.Serve(pipeListener{r})

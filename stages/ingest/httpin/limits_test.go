@@ -8,10 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/penstock-buffer/penstock/codecs/lines"
 	"github.com/penstock-buffer/penstock/stages"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 // The clocks in this file are those of synctest.
@@ -19,13 +18,15 @@ import (
 func (r *rig) wantAllMemoryBack() {
 	r.t.Helper()
 	synctest.Wait()
-	for pool, size := range map[*semaphore.Weighted]int64{
-		r.bodies.medium: 32 * mediumBody, r.bodies.huge: 3 * maxPackedSize(lines.MaxLine), r.bodies.upgrades: 8,
-		r.mediumPool.budget: 32 << 20, r.hugePool.budget: 3 * lines.MaxLine,
-	} {
-		if !pool.TryAcquire(size) {
-			r.t.Errorf("some of the budget of %d was not given back", size)
+	budget := r.Streams["default"].Memory
+	for _, share := range []*memory.Share{budget.Arriving(0), budget.Arriving(mediumBody), budget.Arriving(lines.MaxLine), budget.Unpacked(false), budget.Unpacked(true)} {
+		// What is larger than a pool is granted only while the pool is unused.
+		if _, granted := share.Request(1<<40, nil); !granted {
+			r.t.Error("some of the budget was not given back")
 		}
+	}
+	if !r.upgrades.TryAcquire(maxUpgrades) {
+		r.t.Error("an upgrade was not given back")
 	}
 }
 
@@ -56,14 +57,14 @@ func TestSmallerBodiesDoNotWaitBehindStalledHugeOnes(t *testing.T) {
 		r, start := newRig(t, 100), time.Now()
 		filler := strings.Repeat("a", mediumBody+2*pageSize)
 		var stalled, unsized []exchange
-		for range 3 {
+		for range 2 {
 			stalled = append(stalled, r.send(head("", asRecord, lines.MaxLine)+filler))
 		}
 		for range 40 { // more than the medium pool could hold
 			synctest.Wait()
 			unsized = append(unsized, r.send(head("", asRecord, -1)+chunk(filler)))
 		}
-		for _, e := range unsized[8:] {
+		for _, e := range unsized[maxUpgrades:] {
 			e.want(503, "too many bodies")
 		}
 		r.post("", asLines, "small").want(200, "accepted")
@@ -90,12 +91,12 @@ func TestRecordsThatWaitForTheDiskAreBounded(t *testing.T) {
 			waiting = append(waiting, r.post("", asRecord+asGzip, packed))
 			synctest.Wait()
 		}
-		if got := len(r.take()); got != 32 {
-			t.Errorf("%d MiB are held", got)
+		if got := len(r.take()); got != 8 {
+			t.Errorf("%d MiB are held, and each is counted twice", got)
 		}
-		waiting[32].want(503, `in flight","maybe_stored":false`)
+		waiting[8].want(503, `in flight","maybe_stored":false`)
 		close(synced)
-		for _, e := range waiting[:32] {
+		for _, e := range waiting[:8] {
 			e.want(200, "accepted")
 		}
 		time.Sleep(time.Minute)

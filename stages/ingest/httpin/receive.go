@@ -12,16 +12,14 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/penstock-buffer/penstock/codecs/lines"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 const (
 	// pageSize is the unit in which bodies are buffered.
-	pageSize = 64 << 10
+	pageSize = 8 << 10
 	// mediumBody covers the usual batch of lines.
-	mediumBody = 1 << 20
+	mediumBody = memory.MediumInput
 
 	bodyTimeout = 30 * time.Second
 	// stallTimeout is the longest silence within a body.
@@ -29,8 +27,10 @@ const (
 	// queueTimeout is the longest wait for memory.
 	queueTimeout = 10 * time.Second
 
-	// maxUpgrades is a quarter of the bodies that fit in the medium budget.
-	maxUpgrades = mediumBudget / mediumBody / 4
+	// A body of unknown length that outgrows its medium reservation keeps it while
+	// it waits for a huge one. maxUpgrades limits how many do so, or they could use
+	// up the memory for medium bodies.
+	maxUpgrades = 4
 )
 
 // maxPackedSize adds what gzip or zstd may add to bytes that do not shrink.
@@ -38,10 +38,12 @@ func maxPackedSize(size int) int64 { return int64(size + size>>7 + 1<<10) }
 
 // sender is the client's side of a request.
 type sender struct {
-	body     io.Reader
-	control  *http.ResponseController
-	deadline time.Time
-	finished bool // the body has been read to its end
+	conn      *connection
+	body      io.Reader
+	control   *http.ResponseController
+	deadline  time.Time
+	finished  bool // the body has been read to its end
+	mustClose bool
 }
 
 // fill reads until the page is full or the body ends.
@@ -63,53 +65,25 @@ func (s *sender) fill(page []byte) (filled int, refused *refusal) {
 	return filled, nil
 }
 
-// bodyMemory is the budget for bodies as they were sent. A body reserves all
-// that it needs at once, so two half-read bodies never wait for each other.
-// Medium and huge bodies have separate budgets, so that huge ones that stall
-// delay only other huge ones.
-type bodyMemory struct {
-	medium, huge *semaphore.Weighted
-	// A body of unknown length that outgrows its medium reservation keeps it
-	// while it waits for a huge one. upgrades limits how many do so, or they
-	// could use up the medium budget.
-	upgrades *semaphore.Weighted
-}
-
-func newBodyMemory() bodyMemory {
-	return bodyMemory{
-		medium: semaphore.NewWeighted(mediumBudget), huge: semaphore.NewWeighted(3 * maxPackedSize(lines.MaxLine)),
-		upgrades: semaphore.NewWeighted(maxUpgrades),
+// reserve waits for memory, for queueTimeout at most.
+func reserve(ctx context.Context, share *memory.Share, bytes int64) (*memory.Grant, *refusal) {
+	if grant, granted := share.Request(int(bytes), nil); granted {
+		return grant, nil
 	}
-}
-
-// reservation is memory taken from a budget. Its zero value holds nothing.
-type reservation struct {
-	budget *semaphore.Weighted
-	bytes  int64
-}
-
-func reserve(ctx context.Context, budget *semaphore.Weighted, bytes int64) (reservation, *refusal) {
-	if !budget.TryAcquire(bytes) {
-		ctx, cancel := context.WithTimeout(ctx, queueTimeout)
-		defer cancel()
-		if budget.Acquire(ctx, bytes) != nil {
-			return reservation{}, refuseUnavailable(ctx)
-		}
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
+	defer cancel()
+	if grant := share.Take(ctx, int(bytes)); grant != nil {
+		return grant, nil
 	}
-	return reservation{budget, bytes}, nil
-}
-
-func (r reservation) release() {
-	if r.budget != nil {
-		r.budget.Release(r.bytes)
-	}
+	return nil, refuseUnavailable(ctx)
 }
 
 // body is the bytes of a request, in pages so that it grows without a copy.
 type body struct {
-	pages       [][]byte
-	size        int64
-	reservation reservation
+	pages    [][]byte
+	size     int64
+	grant    *memory.Grant
+	reserved int64
 }
 
 var idlePages = sync.Pool{New: func() any { return new([pageSize]byte) }}
@@ -123,11 +97,11 @@ func (b *body) release() {
 	for _, page := range b.pages {
 		idlePages.Put((*[pageSize]byte)(page[:pageSize]))
 	}
-	b.reservation.release()
+	b.grant.Release()
 }
 
 // receive reads a body to its end. Its declared length is -1 if it is unknown.
-func (m bodyMemory) receive(ctx context.Context, from *sender, declared int64, p push) (*body, *refusal) {
+func (s *Server) receive(from *sender, declared int64, p push) (*body, *refusal) {
 	limit := maxPackedSize(p.stream.MaxBody)
 	if declared > limit {
 		return nil, refuseTooLarge(p.stream.MaxBody)
@@ -135,7 +109,7 @@ func (m bodyMemory) receive(ctx context.Context, from *sender, declared int64, p
 	from.deadline = time.Now().Add(bodyTimeout)
 	b := new(body)
 	for !from.finished {
-		refused := m.addPage(ctx, b, from, declared, limit)
+		refused := s.addPage(b, from, declared, p)
 		if refused == nil && b.size > limit {
 			refused = refuseTooLarge(p.stream.MaxBody)
 		}
@@ -147,17 +121,15 @@ func (m bodyMemory) receive(ctx context.Context, from *sender, declared int64, p
 	return b, nil
 }
 
-func (m bodyMemory) addPage(ctx context.Context, b *body, from *sender, declared, limit int64) *refusal {
-	// A client may declare a large body and then send nothing. The first page is
-	// read without a reservation, so that such a client ties up no budget.
-	if b.size >= pageSize+b.reservation.bytes {
+// addPage reserves all that a body needs at once, so that two half-read bodies never
+// wait for each other. But a client may declare a large body and then send nothing.
+// So the first page is read without a reservation, and is paid for by the connection.
+func (s *Server) addPage(b *body, from *sender, declared int64, p push) *refusal {
+	if b.size >= pageSize+b.reserved {
 		asked := time.Now()
-		larger, refused := m.reserveMore(ctx, b.reservation, declared, limit)
-		if refused != nil {
+		if refused := s.reserveMore(b, declared, p); refused != nil {
 			return refused
 		}
-		b.reservation.release()
-		b.reservation = larger
 		// The wait for memory is not the client's fault, so it does not count.
 		from.deadline = from.deadline.Add(time.Since(asked))
 	}
@@ -167,18 +139,22 @@ func (m bodyMemory) addPage(ctx context.Context, b *body, from *sender, declared
 	return refused
 }
 
-func (m bodyMemory) reserveMore(ctx context.Context, held reservation, declared, limit int64) (reservation, *refusal) {
+func (s *Server) reserveMore(b *body, declared int64, p push) *refusal {
+	size := declared
 	switch {
-	case declared > mediumBody:
-		return reserve(ctx, m.huge, declared)
 	case declared >= 0:
-		return reserve(ctx, m.medium, declared)
-	case held.budget == nil:
-		return reserve(ctx, m.medium, mediumBody)
+	case b.grant == nil:
+		size = mediumBody
+	case s.upgrades.TryAcquire(1):
+		defer s.upgrades.Release(1)
+		size = maxPackedSize(p.stream.MaxBody)
+	default:
+		return refuseUnavailable(s.running)
 	}
-	if !m.upgrades.TryAcquire(1) {
-		return reservation{}, refuseUnavailable(ctx)
+	larger, refused := reserve(s.running, p.stream.Memory.Arriving(int(size)), size)
+	if refused == nil {
+		b.grant.Release()
+		b.grant, b.reserved = larger, size
 	}
-	defer m.upgrades.Release(1)
-	return reserve(ctx, m.huge, limit)
+	return refused
 }

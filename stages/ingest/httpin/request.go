@@ -28,7 +28,7 @@ type push struct {
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	var p push
-	from := &sender{body: r.Body, control: http.NewResponseController(w), finished: r.ContentLength == 0}
+	from := &sender{conn: r.Context().Value(connectionKey{}).(*connection), body: r.Body, control: http.NewResponseController(w), finished: r.ContentLength == 0}
 	accepted, refused := 0, s.admit(r, &p)
 	if refused == nil {
 		accepted, refused = s.store(p, from, r.ContentLength)
@@ -127,7 +127,7 @@ func (p *push) readFormat(header http.Header) error {
 
 // store returns how many records are acked.
 func (s *Server) store(p push, from *sender, declared int64) (int, *refusal) {
-	received, refused := s.bodies.receive(s.running, from, declared, p)
+	received, refused := s.receive(from, declared, p)
 	if refused != nil {
 		return 0, refused
 	}
@@ -136,15 +136,17 @@ func (s *Server) store(p push, from *sender, declared int64) (int, *refusal) {
 	if refused != nil {
 		return 0, refused
 	}
-	defer records.release()
+	defer records.grant.Release()
 	switch {
 	case s.running.Err() != nil:
 		return 0, refuseUnavailable(s.running)
 	case records.count == 0:
 		return 0, nil
 	}
-	reply := p.stream.Submit(records.bytes, records.count, p.tier)
+	reply := from.conn.submitter(p)(records.bytes, records.count, p.tier)
 	if reply.Refusal != nil {
+		// A connection keeps to its shard. A new one may get a shard that works.
+		from.mustClose = p.stream.Shards > 1
 		return 0, &refusal{status: http.StatusServiceUnavailable, Cause: reply.Refusal.Error(), MaybeStored: reply.MaybeStored}
 	}
 	return records.count, nil

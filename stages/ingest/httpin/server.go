@@ -14,17 +14,18 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/penstock-buffer/penstock/codecs/lines"
-	"github.com/penstock-buffer/penstock/stages"
 	"github.com/penstock-buffer/penstock/stages/ingest"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 const (
@@ -40,8 +41,10 @@ const (
 
 // Stream is where a request's records go.
 type Stream struct {
-	// Submit stores encoded records, all or none, and waits for the outcome.
-	Submit func(records []byte, count int, tier stages.Tier) stages.Reply
+	// NewSubmitter is called once for each connection that pushes to the stream.
+	NewSubmitter func() ingest.Submitter
+	Shards       int
+	Memory       *memory.Stream
 	// MaxBody limits a body once it is unpacked.
 	MaxBody int
 	// MaxEncoded limits its records with their lengths, which for the shortest
@@ -56,6 +59,7 @@ type Options struct {
 	Token             *Token
 	TakesCertificates bool
 	MaxConnections    int
+	Admission         *ingest.Admission
 	Registry          prometheus.Registerer
 	Log               *zap.Logger
 }
@@ -64,12 +68,14 @@ type Options struct {
 type Server struct {
 	Options
 	http          http.Server
-	connections   atomic.Int64
 	requests      *prometheus.CounterVec
 	limitWarnings rate.Sometimes
 
-	bodies               bodyMemory
+	upgrades             *semaphore.Weighted
 	mediumPool, hugePool *encoderPool
+
+	mu   sync.Mutex
+	open map[net.Conn]func() // each with its way to leave the count
 
 	running context.Context
 	stop    context.CancelFunc
@@ -80,8 +86,8 @@ var _ ingest.Transport = (*Server)(nil)
 // New returns a server that has no listener yet.
 func New(options Options) *Server {
 	s := &Server{
-		Options: options, limitWarnings: rate.Sometimes{Interval: warningInterval}, bodies: newBodyMemory(),
-		mediumPool: newEncoderPool(mediumBody, mediumEncoders, mediumBudget), hugePool: newEncoderPool(lines.MaxLine, 1, hugeBudget),
+		Options: options, limitWarnings: rate.Sometimes{Interval: warningInterval}, upgrades: semaphore.NewWeighted(maxUpgrades), open: map[net.Conn]func(){},
+		mediumPool: newEncoderPool(mediumBody, mediumEncoders), hugePool: newEncoderPool(lines.MaxLine, 1),
 	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.requests = promauto.With(s.Registry).NewCounterVec(prometheus.CounterOpts{
@@ -93,7 +99,7 @@ func New(options Options) *Server {
 	}
 	errorLog := &connectionLog{log: s.Log, warnings: rate.Sometimes{Interval: warningInterval}}
 	s.http = http.Server{
-		Handler: http.HandlerFunc(s.handle), ConnState: s.limitConnections, ErrorLog: log.New(errorLog, "", 0),
+		Handler: http.HandlerFunc(s.handle), ConnContext: s.admitConnection, ConnState: s.releaseConnection, ErrorLog: log.New(errorLog, "", 0),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader, DisableGeneralOptionsHandler: true,
 		Protocols: new(http.Protocols),
 	}
@@ -107,19 +113,6 @@ func New(options Options) *Server {
 func (s *Server) Serve(listener net.Listener) {
 	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 		s.Log.Error("HTTP ingest failed", zap.Error(err))
-	}
-}
-
-func (s *Server) limitConnections(conn net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateClosed:
-		s.connections.Add(-1)
-	case http.StateNew:
-		open := s.connections.Add(1)
-		if open > int64(s.MaxConnections) {
-			_ = conn.Close()
-			s.limitWarnings.Do(func() { s.Log.Warn("closed an HTTP connection, since the limit of --max-connections is reached") })
-		}
 	}
 }
 

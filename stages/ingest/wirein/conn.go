@@ -1,11 +1,10 @@
 package wirein
 
 import (
-	"time"
-
 	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/platform/socket"
 	"github.com/penstock-buffer/penstock/stages"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 type readState uint8
@@ -28,15 +27,13 @@ type conn struct {
 	token    int32
 	state    readState
 	nextTurn uint64
-	// partial is the start of an unfinished frame, whose first byte was read at
-	// since. The shard had then been stalled for stalledBefore.
-	partial       []byte
-	since         stages.Instant
-	stalledBefore time.Duration
-	// large is the size of that frame if it is over smallFrame, and granted
-	// says that partial is a buffer from the memory budget.
-	large   int
-	granted bool
+	// partial is the start of an unfinished frame, whose first byte was read at since.
+	partial []byte
+	since   stages.Instant
+	large   largeFrame
+	// By the shard's clock: when that frame began, when reading it last resumed after
+	// a wait for memory, and when bytes last came.
+	began, resumed, heard stages.Instant
 }
 
 func newConn(shard *shard, link socket.Link) *conn {
@@ -60,21 +57,39 @@ func (c *conn) Read(batch *stages.Batch, limit int) {
 		switch {
 		// This pause has no time limit, so it must not begin in a large frame,
 		// whose memory others may be waiting for.
-		case c.large == 0 && c.outbox.pauseIfOwedTooMuch():
+		case c.large.size == 0 && c.outbox.pauseIfOwedOver(c.owedLimit()):
 			c.pause(owedTooMuch)
-		case c.large > 0 && !c.granted && !c.shard.memory.request(c):
-			c.pause(needsMemory)
-		case c.large > 0:
-			more = c.readLarge(batch)
-		default:
+		case c.large.size == 0:
 			more = c.readSmall(batch, limit)
+		case c.large.buffer == nil:
+			c.requestMemory()
+		default:
+			more = c.readLarge(batch)
 		}
 	}
 }
 
+// owedLimit returns the bytes of unsent replies past which the connection is not read.
+func (c *conn) owedLimit() int64 {
+	switch {
+	case c.shard.Hung.Load():
+		// A refusal could not be sent ahead of a push that waits for the disk, and
+		// would only fill the pipeline.
+		return 0
+	case c.shard.server.Memory.Replies.IsOver():
+		return freeBytes
+	}
+	return maxOwed
+}
+
 // readSmall and readLarge report whether more may be waiting.
 func (c *conn) readSmall(batch *stages.Batch, limit int) bool {
-	scratch := c.shard.scratch
+	if budget := c.shard.server.Memory; budget.Replies.IsOver() || !budget.Arriving(0).HasRoom(memory.SmallInput) {
+		limit = min(limit, scarceRead)
+	}
+	buffer := getBuffer(memory.SmallInput)
+	defer putBuffer(buffer)
+	scratch := *buffer
 	held := copy(scratch, c.partial)
 	room := scratch[held:min(len(scratch), held+limit)]
 	n := c.receive(batch, room)
@@ -86,16 +101,16 @@ func (c *conn) readSmall(batch *stages.Batch, limit int) bool {
 
 func (c *conn) readLarge(batch *stages.Batch) bool {
 	held := len(c.partial)
-	n := c.receive(batch, c.partial[held:c.large])
+	n := c.receive(batch, c.partial[held:c.large.size])
 	if n == 0 {
 		return false
 	}
 	c.partial = c.partial[:held+n]
-	if len(c.partial) < c.large {
+	if len(c.partial) < c.large.size {
 		return false
 	}
 	c.parse(batch, c.partial)
-	c.shard.releaseMemory(batch, c)
+	c.endLarge(batch)
 	return true
 }
 
@@ -108,14 +123,22 @@ func (c *conn) receive(batch *stages.Batch, room []byte) int {
 	if len(c.partial) == 0 {
 		c.startClock()
 	}
+	if n > 0 {
+		c.heard = c.shard.clock()
+	}
 	return n
 }
 
-func (c *conn) startClock() { c.since, c.stalledBefore = c.shard.Now, c.shard.Stalled }
+func (c *conn) startClock() {
+	c.since, c.began, c.resumed = c.shard.Now, c.shard.clock(), c.shard.clock()
+}
 
-// frameAge is how long the unfinished frame has taken, less the server's stalls.
-func (c *conn) frameAge() time.Duration {
-	return c.shard.Now.Sub(c.since) - (c.shard.Stalled - c.stalledBefore)
+// isTooSlow does not count a wait for memory against a frame that is still coming.
+// One that has stopped gets no second frameTime, or a line of stalled producers
+// would keep those behind them waiting for hours.
+func (c *conn) isTooSlow() bool {
+	now := c.shard.clock()
+	return now.Sub(c.resumed) > frameTime || now.Sub(c.began) > frameTime && now.Sub(c.heard) > silenceTime
 }
 
 // parse adds the whole frames at the start of data, and returns the rest.
@@ -124,8 +147,8 @@ func (c *conn) parse(batch *stages.Batch, data []byte) (rest []byte) {
 	for len(data) >= wire.HeaderSize {
 		header, reason := wire.ParseHeader(data, c.shard.server.MaxPayload)
 		if size := header.FrameSize(); reason == wire.OK && len(data) < size {
-			if size > smallFrame {
-				c.large = size
+			if size > freeBytes {
+				c.large.size = size
 			}
 			break
 		}
@@ -146,6 +169,7 @@ func (c *conn) parse(batch *stages.Batch, data []byte) (rest []byte) {
 		c.startClock()
 	}
 	c.outbox.owed.Add(int64(owed))
+	c.shard.server.Memory.Replies.Add(owed)
 	return data
 }
 
@@ -180,18 +204,16 @@ func tierOf(header wire.Header) stages.Tier {
 
 // keep saves an unfinished frame from the shared scratch buffer.
 func (c *conn) keep(rest []byte) {
-	if len(rest) == 0 && cap(c.partial) > idleBuffer {
-		c.partial = nil
-	}
 	c.partial = c.partial[:0]
 	if len(rest) == 0 {
 		return
 	}
 	c.shard.scheduleSweep()
-	if c.large > 0 {
-		c.shard.memory.tryGrant(c) // if a buffer is free now, that saves a copy
+	if c.large.size > 0 {
+		c.keepLarge(rest)
+	} else {
+		c.partial = append(c.partial, rest...)
 	}
-	c.partial = append(c.partial, rest...)
 }
 
 func (c *conn) pause(why readState) {
@@ -210,6 +232,7 @@ func (c *conn) resume(batch *stages.Batch) {
 // caughtUp is posted by the outbox once the producer has read its replies.
 func (c *conn) caughtUp(batch *stages.Batch) {
 	if c.state == owedTooMuch {
+		c.heard = c.shard.clock()
 		c.startClock() // the server chose to pause, so the frame gets its time anew
 		c.resume(batch)
 	}
@@ -222,5 +245,5 @@ func (c *conn) hangUp(batch *stages.Batch) {
 	c.shard.Unregister(c.token)
 	delete(c.shard.conns, c)
 	c.add(batch, stages.Request{Last: true}, c.shard.Now)
-	c.shard.releaseMemory(batch, c)
+	c.endLarge(nil)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-buffer/penstock/stages/ack"
 	"github.com/penstock-buffer/penstock/stages/ingest"
 	"github.com/penstock-buffer/penstock/stages/ingest/wirein"
+	"github.com/penstock-buffer/penstock/stages/memory"
 	"github.com/penstock-buffer/penstock/stages/queue"
 )
 
@@ -34,6 +35,7 @@ type rig struct {
 	maxConnections int
 
 	server   *wirein.Server
+	memory   *memory.Stream
 	registry *prometheus.Registry
 
 	mu      sync.Mutex
@@ -72,8 +74,13 @@ func (r *rig) must(err error) {
 
 func (r *rig) start() *rig {
 	source := ingest.NewSource(socket.NewPoller(), func() error { return nil })
+	budget := memory.NewBudget(256<<20, 1, 1, 1)
+	r.memory = budget.NewStream()
 	hub, pipes := ingest.NewHub(source), stages.NewPipes()
-	r.server = wirein.New(wirein.Options{Hub: hub, MaxConnections: r.maxConnections, MaxPayload: largestPayload, Registry: r.registry, Log: zap.NewNop()})
+	r.server = wirein.New(wirein.Options{
+		Admission: &ingest.Admission{Files: 1 << 20, Memory: budget.Connections}, Memory: r.memory,
+		Hub: hub, MaxConnections: r.maxConnections, MaxPayload: largestPayload, Registry: r.registry, Log: zap.NewNop(),
+	})
 	var running sync.WaitGroup
 	r.t.Cleanup(func() {
 		r.server.Stop()
@@ -89,7 +96,7 @@ func (r *rig) start() *rig {
 		r.t.Cleanup(func() { _ = listener.Close() })
 		running.Go(func() { r.server.Serve(listener) })
 	}
-	first := queue.New(queue.Options{Source: source, BatchBytes: 1 << 20, Refusal: source.Refusal, Out: pipes.ToCompress, Metrics: queue.NewMetrics(r.registry)})
+	first := queue.New(queue.Options{Source: source, BatchBytes: 1 << 20, Refusal: source.Refusal, Stall: source.Refusal, Pipes: pipes, Metrics: queue.NewMetrics(r.registry)})
 	last := ack.New(ack.Options{In: pipes.ToAck, Return: first.Return, Trace: func(*stages.Batch, stages.Tier, stages.Span) {}, Metrics: ack.NewMetrics(r.registry)})
 	running.Go(func() { defer close(pipes.ToCompress); first.Run(context.Background()) })
 	running.Go(func() {

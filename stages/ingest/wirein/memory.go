@@ -2,105 +2,125 @@ package wirein
 
 import (
 	"math/bits"
-	"slices"
+	"sync"
 
-	"github.com/penstock-buffer/penstock/codecs/wire"
+	"github.com/penstock-buffer/penstock/stages"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 const (
-	// smallFrame is the most that a connection may hold without the budget.
-	smallFrame = 64 << 10
-	// mediumFrame covers the usual PushBatch.
-	mediumFrame = 1 << 20
-	// idleBuffer is the most that an idle connection keeps in each direction.
-	idleBuffer = 8 << 10
-	// idleFrames is how many medium buffers are kept for reuse.
-	idleFrames = 8
+	// freeBytes is what a connection may hold in each direction without the budget.
+	freeBytes = 2 << 10
+	// scarceRead is how much is read at a time while memory is scarce. It is small
+	// enough for what is left of it, and its replies, to need no budget.
+	scarceRead = freeBytes / 2
 )
 
-// frameMemory is the budget for unfinished frames. A frame gets all its memory
-// at once, so frames that have begun never wait for each other. Medium and huge
-// frames draw on separate pools, so a few huge ones that stall hold up only
-// their own kind.
-type frameMemory struct {
-	medium, huge pool
-	idle         [][]byte // medium buffers, for reuse
-}
+// buffers holds idle buffers of up to a medium frame, by the power of two of their
+// size. All shards share them, so that idle ones hold none.
+var buffers [21]sync.Pool
 
-type pool struct {
-	free    int
-	waiting []*conn // in order of arrival
-}
-
-func newFrameMemory() frameMemory {
-	return frameMemory{medium: pool{free: 32 * mediumFrame}, huge: pool{free: 3 * (wire.MaxPayload + wire.Overhead)}}
-}
-
-// poolFor also returns the size of the frame's buffer.
-func (m *frameMemory) poolFor(frame int) (*pool, int) {
-	if frame > mediumFrame {
-		return &m.huge, frame
-	}
-	return &m.medium, 1 << bits.Len(uint(frame-1))
-}
-
-// request grants a connection its buffer, or else puts it in line.
-func (m *frameMemory) request(c *conn) bool {
-	if !m.tryGrant(c) {
-		p, _ := m.poolFor(c.large)
-		p.waiting = append(p.waiting, c)
-	}
-	return c.granted
-}
-
-func (m *frameMemory) tryGrant(c *conn) bool {
-	p, _ := m.poolFor(c.large)
-	return len(p.waiting) == 0 && m.grant(c)
-}
-
-func (m *frameMemory) grant(c *conn) bool {
-	p, size := m.poolFor(c.large)
-	if size > p.free {
-		return false
-	}
-	p.free -= size
-	c.partial, c.granted = append(m.buffer(size), c.partial...), true
-	return true
-}
-
-func (m *frameMemory) buffer(size int) []byte {
-	at := slices.IndexFunc(m.idle, func(b []byte) bool { return cap(b) == size })
-	if at < 0 {
-		return make([]byte, 0, size)
-	}
-	buffer := m.idle[at]
-	m.idle = slices.Delete(m.idle, at, at+1)
-	return buffer
-}
-
-// nextGranted grants the longest waiting connection that now fits, or returns nil.
-func (m *frameMemory) nextGranted() *conn {
-	for _, p := range [...]*pool{&m.medium, &m.huge} {
-		if len(p.waiting) > 0 && m.grant(p.waiting[0]) {
-			c := p.waiting[0]
-			p.waiting = slices.Delete(p.waiting, 0, 1)
-			return c
+func getBuffer(size int) *[]byte {
+	class := bits.Len(uint(size - 1))
+	if class < len(buffers) {
+		if buffer, found := buffers[class].Get().(*[]byte); found {
+			return buffer
 		}
 	}
-	return nil
+	return new(make([]byte, bufferSize(size)))
 }
 
-// release ends a connection's unfinished frame, and its claim on the budget.
-func (m *frameMemory) release(c *conn) {
-	if c.large > 0 {
-		p, size := m.poolFor(c.large)
-		p.waiting = slices.DeleteFunc(p.waiting, func(waiting *conn) bool { return waiting == c })
-		if c.granted {
-			p.free += size
-		}
-		if c.granted && p == &m.medium {
-			m.idle = append(slices.Delete(m.idle, 0, max(0, len(m.idle)+1-idleFrames)), c.partial[:0])
-		}
+func bufferSize(size int) int {
+	if size > memory.MediumInput {
+		return size
 	}
-	c.partial, c.large, c.granted = nil, 0, false
+	return 1 << bits.Len(uint(size-1))
+}
+
+func putBuffer(buffer *[]byte) {
+	if buffer != nil && len(*buffer) <= memory.MediumInput {
+		buffers[bits.Len(uint(len(*buffer)-1))].Put(buffer)
+	}
+}
+
+// largeFrame is an unfinished frame of over freeBytes. It gets all its memory at
+// once, so frames that have begun never wait for each other.
+type largeFrame struct {
+	size   int
+	grant  *memory.Grant
+	buffer *[]byte // nil until the grant has come
+	// early counts the bytes that were read before the frame's size was known.
+	early *memory.Grant
+}
+
+// cost counts a huge frame twice. Its records are copied into a batch and then
+// compressed, and such large buffers are not reused.
+func (f *largeFrame) cost() int {
+	if f.size > memory.MediumInput {
+		return 2 * f.size
+	}
+	return bufferSize(f.size)
+}
+
+// keepLarge saves the start of a large frame from the scratch buffer.
+func (c *conn) keepLarge(start []byte) {
+	f, budget := &c.large, c.shard.server.Memory
+	share := budget.Arriving(f.size)
+	var granted bool
+	f.grant, granted = share.Request(f.cost(), nil)
+	switch {
+	case granted || len(start) <= freeBytes:
+	case f.size <= memory.SmallInput:
+		// Another shard took the room during this read. Were the frame to wait, it
+		// would hold some of the very pool that it waits for.
+		f.grant, granted = share.Force(f.cost()), true
+	default:
+		f.early = budget.Arriving(len(start)).Force(len(start))
+	}
+	if granted {
+		c.useBuffer(start)
+	} else {
+		c.partial = append(c.partial, start...)
+	}
+}
+
+// requestMemory pauses the connection if it must wait.
+func (c *conn) requestMemory() {
+	f := &c.large
+	var granted bool
+	f.grant, granted = c.shard.server.Memory.Arriving(f.size).Request(f.cost(), func() { c.shard.Post(c.gotMemory) })
+	if granted {
+		c.useBuffer(c.partial)
+	} else {
+		c.pause(needsMemory)
+	}
+}
+
+func (c *conn) gotMemory(batch *stages.Batch) {
+	if c.state == needsMemory {
+		c.useBuffer(c.partial)
+		c.resumed, c.heard = c.shard.clock(), c.shard.clock()
+		c.resume(batch)
+	}
+}
+
+func (c *conn) useBuffer(start []byte) {
+	f := &c.large
+	f.buffer = getBuffer(f.size)
+	c.partial = append((*f.buffer)[:0], start...)
+	f.early.Release()
+}
+
+// endLarge gives up the frame's buffer. If a batch now holds the records of a frame
+// that is more than small, the grant passes to that batch until its ack.
+func (c *conn) endLarge(holder *stages.Batch) {
+	f := &c.large
+	if holder != nil && f.size > memory.SmallInput {
+		holder.Memory = append(holder.Memory, f.grant)
+	} else {
+		f.grant.Release()
+	}
+	f.early.Release()
+	putBuffer(f.buffer)
+	c.large, c.partial = largeFrame{}, nil
 }

@@ -58,8 +58,8 @@ func TestLargeFramesShareABudgetThatSmallOnesNeverWaitFor(t *testing.T) {
 			synctest.Wait()
 		}
 		for i := range taken {
-			if got := int(taken[i].Load()); i < 3 && got != len(start) || i >= 3 && got > 64<<10 {
-				t.Errorf("%d bytes were taken from producer %d; the budget has room for three such frames", got, i)
+			if got := int(taken[i].Load()); i == 0 && got != len(start) || i > 0 && got > 64<<10 {
+				t.Errorf("%d bytes were taken from producer %d; the budget has room for one such frame", got, i)
 			}
 		}
 		began := time.Now()
@@ -78,7 +78,7 @@ func TestLargeFramesShareABudgetThatSmallOnesNeverWaitFor(t *testing.T) {
 func TestLargeFramesThatWaitForMemoryAllGetTheirTurn(t *testing.T) {
 	overBothLinks(t, func(t *testing.T, r *rig) {
 		r.start()
-		request := pushFrame(durable, sized("a", 513<<10)) // 32 fit in the budget
+		request := pushFrame(durable, sized("a", 513<<10)) // 16 fit in the budget
 		var producers []*peer
 		for range 40 {
 			producers = append(producers, r.connect().send(request[:100]))
@@ -106,5 +106,52 @@ func TestProducersThatNeverReadCannotKeepTheFrameBudget(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		r.connect().offer(pushFrame(durable, sized("huge", 2<<20))).want(ackFrame)
+	})
+}
+
+func TestStalledSmallFramesAreBoundedAndOneThatWaitsIsNeverDropped(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.maxConnections = 2000
+		r.start()
+		request := pushFrame(durable, sized("a", 60_000))
+		var taken atomic.Int64
+		for range 1000 {
+			near, far := net.Pipe()
+			r.server.Adopt(countedConn{far, &taken})
+			(&peer{t, near}).offer(request[:len(request)-1])
+			synctest.Wait()
+		}
+		// A connection in memory reads 16 KiB ahead by itself.
+		if most := int64(8<<20 + 1000*(16<<10)); taken.Load() > most {
+			t.Errorf("%d bytes were taken, want %d at most", taken.Load(), most)
+		}
+		began := time.Now()
+		r.connect().send(pushFrame(durable, "tiny")).want(ackFrame)
+		if waited := time.Since(began); waited > 0 {
+			t.Errorf("a tiny frame waited for %v", waited)
+		}
+		r.connect().offer(request).want(ackFrame)
+		if waited := time.Since(began); waited < 30*time.Second {
+			t.Errorf("it waited only %v, which does not show that it outlasts a frame's time", waited)
+		}
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestRepliesOwedToProducersThatNeverReadAreBoundedTogether(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.maxConnections = 2000
+		r.start()
+		const deaf = 300
+		flood := bytes.Repeat(pushFrame(buffered, "x"), 10_000)
+		for range deaf {
+			r.connect().offer(flood)
+			synctest.Wait()
+		}
+		// Each alone may be owed 128 KiB.
+		if owed := len(r.stored()) * len(ackFrame); owed > 8<<20+deaf*(4<<10) {
+			t.Errorf("%d bytes of acks are owed", owed)
+		}
+		r.connect().offer(flood).want(slices.Repeat([][]byte{ackFrame}, 10_000)...)
 	})
 }

@@ -12,6 +12,9 @@ import (
 // maxOwed is the bytes of unsent replies past which a connection is not read.
 const maxOwed = 128 << 10
 
+// replyBuffer holds the acks of a few hundred pipelined pushes.
+const replyBuffer = 8 << 10
+
 // outbox is the writing side of a connection. The ack stage writes to the socket
 // itself while that does not block. What is left goes to a goroutine, so a
 // producer that stops reading stalls only itself.
@@ -19,12 +22,15 @@ type outbox struct {
 	conn *conn
 	// owed is the most that the replies to all requests read so far can take,
 	// less those that were sent.
-	owed   atomic.Int64
-	paused atomic.Bool
+	owed     atomic.Int64
+	paused   atomic.Bool
+	resumeAt atomic.Int64 // of owed
 	// malformed is set before the request that reports it enters the pipeline.
 	malformed wire.Reason
 
-	answered replies // owned by the ack stage
+	// Owned by the ack stage. The buffer is borrowed from the first Answer to the Flush.
+	answered replies
+	buffer   *[]byte
 	// cutOff ends the connection if the producer never reads its last replies.
 	cutOff *time.Timer
 
@@ -43,6 +49,10 @@ type replies struct {
 // Answer implements stages.Producer.
 func (o *outbox) Answer(request *stages.Request, reply stages.Reply) {
 	frame, frames := wire.Request{Header: wire.Header{Type: wire.Type(request.Tag)}, Count: request.Count}, 1
+	if o.buffer == nil {
+		o.buffer = getBuffer(replyBuffer)
+		o.answered.bytes = (*o.buffer)[:0]
+	}
 	out := o.answered.bytes
 	switch {
 	case request.Last:
@@ -82,9 +92,8 @@ func appendSingleReplies(out []byte, pushes wire.Request, reply stages.Reply) []
 func (o *outbox) Flush() {
 	out := o.answered
 	o.answered = replies{}
-	if cap(out.bytes) <= idleBuffer {
-		o.answered.bytes = out.bytes[:0]
-	}
+	defer putBuffer(o.buffer)
+	o.buffer = nil
 	if !o.draining.Load() {
 		out.bytes = o.tryWrite(out.bytes)
 		if len(out.bytes) == 0 {
@@ -136,7 +145,8 @@ func (o *outbox) drain() {
 
 func (o *outbox) sent(out replies) {
 	owed := o.owed.Add(-int64(out.owed))
-	if owed <= maxOwed && o.paused.Load() && o.paused.Swap(false) {
+	o.conn.shard.server.Memory.Replies.Add(-out.owed)
+	if o.paused.Load() && owed <= o.resumeAt.Load() && o.paused.Swap(false) {
 		o.conn.shard.Post(o.conn.caughtUp)
 	}
 	if !out.last {
@@ -148,13 +158,14 @@ func (o *outbox) sent(out replies) {
 	o.conn.shard.server.release(o.conn)
 }
 
-// pauseIfOwedTooMuch is for the reader. If it reports true, conn.caughtUp will be
+// pauseIfOwedOver is for the reader. If it reports true, conn.caughtUp will be
 // posted when reading may go on.
-func (o *outbox) pauseIfOwedTooMuch() bool {
-	if o.owed.Load() <= maxOwed {
+func (o *outbox) pauseIfOwedOver(limit int64) bool {
+	if o.owed.Load() <= limit {
 		return false
 	}
 	// Checked again after the flag is set, in case the last reply left meanwhile.
+	o.resumeAt.Store(limit)
 	o.paused.Store(true)
-	return o.owed.Load() > maxOwed || !o.paused.Swap(false)
+	return o.owed.Load() > limit || !o.paused.Swap(false)
 }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/penstock-buffer/penstock/stages/ingest"
+	"github.com/penstock-buffer/penstock/stages/memory"
 )
 
 const (
@@ -33,6 +34,8 @@ const (
 type Options struct {
 	Hub            *ingest.Hub
 	MaxConnections int
+	Admission      *ingest.Admission
+	Memory         *memory.Stream
 	// MaxPayload is the largest payload of a frame.
 	MaxPayload int
 	Registry   prometheus.Registerer
@@ -49,14 +52,14 @@ type Server struct {
 	warnings rate.Sometimes
 
 	mu    sync.Mutex
-	conns map[*conn]struct{}
+	conns map[*conn]func() // each with its way to leave the count
 	// emptied gets a signal when the last connection closes.
 	emptied chan struct{}
 }
 
 // New returns a server that has no listener yet.
 func New(options Options) *Server {
-	s := &Server{Options: options, warnings: rate.Sometimes{Interval: 10 * time.Second}, conns: map[*conn]struct{}{}, emptied: make(chan struct{}, 1)}
+	s := &Server{Options: options, warnings: rate.Sometimes{Interval: 10 * time.Second}, conns: map[*conn]func(){}, emptied: make(chan struct{}, 1)}
 	for _, source := range s.Hub.Sources {
 		s.shards = append(s.shards, newShard(s, source))
 	}
@@ -89,41 +92,60 @@ func (s *Server) Serve(listener net.Listener) {
 	}
 }
 
-var errTooMany = errors.New("the limit of --max-connections is reached")
-
 // Adopt takes over a connection.
 func (s *Server) Adopt(accepted net.Conn) {
-	if s.admitted.Add(1) > int64(s.MaxConnections) {
-		s.refuse(accepted, "limit", errTooMany)
+	secure, isSecure := accepted.(*tls.Conn)
+	leave, err := s.admit(isSecure)
+	if err != nil {
+		s.refuse(accepted, "limit", err)
 		return
 	}
-	secure, ok := accepted.(*tls.Conn)
-	if !ok {
-		s.attach(accepted)
+	if !isSecure {
+		s.attach(accepted, leave)
 		return
 	}
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), handshakeTime)
 		defer cancel()
 		if err := secure.HandshakeContext(ctx); err != nil {
+			leave()
 			s.refuse(accepted, "handshake", err)
 			return
 		}
-		s.attach(accepted)
+		s.attach(accepted, leave)
 	}()
 }
 
+// admit counts a connection until leave is called.
+func (s *Server) admit(isSecure bool) (leave func(), err error) {
+	cost := ingest.UnixCost
+	if isSecure {
+		cost = ingest.TLSCost
+	}
+	release, err := s.Admission.Admit(cost)
+	if err != nil {
+		return nil, err
+	}
+	leave = func() { release(); s.admitted.Add(-1) }
+	if s.admitted.Add(1) > int64(s.MaxConnections) {
+		leave()
+		return nil, ingest.ErrMaxConnections
+	}
+	return leave, nil
+}
+
 // attach gives a connection to one shard for good, which keeps its records in order.
-func (s *Server) attach(accepted net.Conn) {
+func (s *Server) attach(accepted net.Conn, leave func()) {
 	shard := s.shards[s.Hub.Pick()]
 	link, err := shard.Poller.Adopt(accepted)
 	if err != nil {
+		leave()
 		s.refuse(accepted, "error", err)
 		return
 	}
 	c := newConn(shard, link)
 	s.mu.Lock()
-	s.conns[c] = struct{}{}
+	s.conns[c] = leave
 	s.mu.Unlock()
 	if !shard.Post(c.join) {
 		s.release(c)
@@ -132,7 +154,6 @@ func (s *Server) attach(accepted net.Conn) {
 
 func (s *Server) refuse(accepted net.Conn, reason string, cause error) {
 	_ = accepted.Close()
-	s.admitted.Add(-1)
 	s.countDropped(reason, cause)
 }
 
@@ -150,9 +171,9 @@ func (s *Server) release(c *conn) {
 	c.link.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, open := s.conns[c]; open {
+	if leave, open := s.conns[c]; open {
 		delete(s.conns, c)
-		s.admitted.Add(-1)
+		leave()
 	}
 	if len(s.conns) == 0 && len(s.emptied) == 0 {
 		s.emptied <- struct{}{}

@@ -10,7 +10,9 @@ import (
 
 const (
 	// frameTime is how long a producer may take to send one frame.
-	frameTime     = 30 * time.Second
+	frameTime = 30 * time.Second
+	// silenceTime is how long it may then be silent, if it was kept waiting for memory.
+	silenceTime   = 2 * time.Second
 	sweepInterval = time.Second
 )
 
@@ -20,17 +22,19 @@ var errSlowFrame = errors.New("it took over 30 s to send one frame")
 // of that shard's queue.
 type shard struct {
 	*ingest.Source
-	server  *Server
-	conns   map[*conn]struct{} // those that have not hung up
-	scratch []byte             // every small frame is read through it
-	memory  frameMemory
+	server *Server
+	conns  map[*conn]struct{} // those that have not hung up
 
 	sweepDue, stopped bool
 }
 
 func newShard(server *Server, source *ingest.Source) *shard {
-	return &shard{Source: source, server: server, conns: map[*conn]struct{}{}, scratch: make([]byte, smallFrame), memory: newFrameMemory()}
+	return &shard{Source: source, server: server, conns: map[*conn]struct{}{}}
 }
+
+// clock stands still while a slow pipeline keeps the queue from reading, so that a
+// producer is not blamed for that time.
+func (s *shard) clock() stages.Instant { return s.Now - stages.Instant(s.Stalled) }
 
 func (s *shard) stop(batch *stages.Batch) {
 	s.stopped = true
@@ -54,20 +58,11 @@ func (s *shard) sweep(batch *stages.Batch) {
 	for c := range s.conns {
 		switch {
 		case len(c.partial) == 0:
-		case c.state != owedTooMuch && c.frameAge() > frameTime:
+		case c.state == reading && c.isTooSlow():
 			s.server.countDropped("slow_frame", errSlowFrame)
 			c.hangUp(batch)
 		default:
 			s.scheduleSweep()
 		}
-	}
-}
-
-// releaseMemory ends a connection's unfinished frame, and resumes those that
-// waited for its memory.
-func (s *shard) releaseMemory(batch *stages.Batch, c *conn) {
-	s.memory.release(c)
-	for next := s.memory.nextGranted(); next != nil; next = s.memory.nextGranted() {
-		next.resume(batch)
 	}
 }

@@ -19,6 +19,11 @@ type State struct {
 	Pending uint64
 }
 
+// IsSplitBy reports whether a position lies inside the pending batch. Were the
+// cursor moved there, the rest would be sent under another key, and could be
+// stored twice.
+func (s State) IsSplitBy(p wab.Position) bool { return p.Run == s.Run && p.Seq < s.Pending }
+
 var errNoSlot = errors.New("the file holds no sound slot")
 
 const (

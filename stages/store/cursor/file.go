@@ -1,13 +1,14 @@
 package cursor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // File is a cursor on disk, owned by one goroutine. It is saved in place, so a
@@ -26,18 +27,14 @@ type File struct {
 // the start of the log.
 func Load(fsys disk.FS, path string) (*File, error) {
 	f := &File{fsys: fsys, path: path}
-	file, err := fsys.Open(path, disk.ReadOnly)
+	content, _, err := wab.ReadSmallFile(fsys, path, fileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	n, err := file.ReadAt(f.buffer[:], 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
+	n := copy(f.buffer[:], content)
 	switch newest, index, err := decode(f.buffer[:n]); {
 	case err == nil:
 		f.current, f.scratch = newest, 1-index
@@ -73,8 +70,8 @@ func (f *File) Save(state State) error {
 	if err := f.Write(state); err != nil {
 		return err
 	}
-	if err := f.file.Sync(); err != nil {
-		return f.closeAfter(err)
+	if err := cmp.Or(f.file.Sync(), f.file.IsAt(f.path)); err != nil {
+		return f.closeAfter(err) // the next try makes a removed file again
 	}
 	f.scratch = 1 - f.scratch
 	return nil
@@ -83,9 +80,14 @@ func (f *File) Save(state State) error {
 // open makes the whole file and its name durable. A killed process may have
 // left the newest slot only in the cache, and the other is about to be reused.
 func (f *File) open() (err error) {
-	f.file, err = f.fsys.Open(f.path, disk.ReadWrite)
-	if errors.Is(err, fs.ErrNotExist) {
-		f.file, err = f.fsys.Open(f.path, disk.Create)
+	// A lost cursor is made anew, since its page may be bad.
+	if !f.IsLost() {
+		f.file, err = f.fsys.Open(f.path, disk.ReadWrite)
+	}
+	if f.IsLost() || errors.Is(err, fs.ErrNotExist) {
+		if err = disk.MakeDir(f.fsys, filepath.Dir(f.path)); err == nil {
+			f.file, err = f.fsys.Open(f.path, disk.Create)
+		}
 	}
 	if err != nil {
 		return err

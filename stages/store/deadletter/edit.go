@@ -75,12 +75,12 @@ func (s *Store) NextRequeued(begun sinksdk.Run) ([]sinksdk.Record, error) {
 		if sum.requeued == 0 {
 			continue
 		}
-		letters, err := s.read(sum)
+		file, err := s.read(sum)
 		if err != nil {
 			return nil, err
 		}
-		hasRequeued := slices.ContainsFunc(letters, Letter.IsRequeued)
-		letters = s.withoutWaitingRuns(letters)
+		hasRequeued := slices.ContainsFunc(file.Letters, Letter.IsRequeued)
+		letters := s.withoutWaitingRuns(file.Letters)
 		if records := requeuedUnder(letters, begun); len(records) > 0 {
 			return records, nil
 		}
@@ -127,15 +127,15 @@ func (s *Store) edit(wanted func(fileSummary) bool, change func([]Letter) ([]Let
 		if !wanted(sum) {
 			continue
 		}
-		letters, err := s.read(sum)
+		file, err := s.read(sum)
 		if err != nil {
 			return total, err
 		}
-		kept, changed := change(letters)
-		if changed == 0 {
+		kept, changed := change(file.Letters)
+		if changed == 0 && file.lostLetters == 0 {
 			continue
 		}
-		if err := s.replace(sum.number, kept); err != nil {
+		if err := s.rewrite(file, kept); err != nil {
 			return total, err
 		}
 		total += changed
@@ -143,13 +143,18 @@ func (s *Store) edit(wanted func(fileSummary) bool, change func([]Letter) ([]Let
 	return total, s.syncDir()
 }
 
-// read stops at the known size, past which a failed append may have left bytes.
-func (s *Store) read(sum fileSummary) ([]Letter, error) {
+// read reports letters that have gone since they were counted. It stops at the
+// known size, past which a failed append may have left bytes.
+func (s *Store) read(sum fileSummary) (File, error) {
 	file, err := readFile(s.FS, s.Dir, sum.number, sum.size)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return file, err
 	}
-	return file.Letters, err
+	if lost := sum.letters - len(file.Letters); lost > 0 {
+		file.lostLetters = lost
+		s.Report(file.Path, fmt.Sprintf("%d dead letters are damaged or were removed", lost), lost)
+	}
+	return file, nil
 }
 
 func (s *Store) index(number uint64) int {

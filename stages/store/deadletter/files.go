@@ -1,17 +1,19 @@
 package deadletter
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"iter"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/platform/disk"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // Suffix ends the name of every file of dead letters.
@@ -33,10 +35,16 @@ type File struct {
 	// TailBytes follow the last sound letter: a torn append, or damage that
 	// cannot be told from one.
 	TailBytes int
+	// IsLast says that no file follows it.
+	IsLast bool
 
-	number  uint64
-	content []byte
+	number      uint64
+	content     []byte
+	hasBadPages bool
+	lostLetters int // fewer than the store had counted
 }
+
+func (f File) isDamaged() bool { return f.DamagedBytes+f.TailBytes > 0 }
 
 func filePath(dir string, number uint64) string {
 	return filepath.Join(dir, fmt.Sprintf("%016d%s", number, Suffix))
@@ -50,13 +58,12 @@ func Files(fsys disk.FS, dir string) iter.Seq2[File, error] {
 			yield(File{}, err)
 			return
 		}
-		for _, entry := range entries {
-			number, ok := parseName(entry.Name)
-			if !ok {
-				continue
-			}
+		entries = slices.DeleteFunc(entries, func(e disk.Entry) bool { _, ok := parseName(e.Name); return !ok })
+		for i, entry := range entries {
+			number, _ := parseName(entry.Name)
 			// A running server may rewrite or remove it meanwhile.
 			file, err := readFile(fsys, dir, number, largestFile)
+			file.IsLast = i == len(entries)-1
 			if !errors.Is(err, fs.ErrNotExist) && !yield(file, err) {
 				return
 			}
@@ -70,23 +77,11 @@ func parseName(name string) (uint64, bool) {
 	return number, ok && err == nil
 }
 
-func readFile(fsys disk.FS, dir string, number uint64, limit int64) (File, error) {
-	f := File{Path: filePath(dir, number), number: number}
-	file, err := fsys.Open(f.Path, disk.ReadOnly)
-	if err != nil {
+func readFile(fsys disk.FS, dir string, number uint64, limit int64) (f File, err error) {
+	f = File{Path: filePath(dir, number), number: number}
+	if f.content, f.hasBadPages, err = wab.ReadSmallFile(fsys, f.Path, limit); err != nil {
 		return f, err
 	}
-	defer func() { _ = file.Close() }()
-	size, err := file.Size()
-	if err != nil {
-		return f, err
-	}
-	f.content = make([]byte, min(size, limit))
-	n, err := file.ReadAt(f.content, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return f, err
-	}
-	f.content = f.content[:n]
 	if f.Letters, f.DamagedBytes, err = parse(f.content, seedOf(number)); err != nil {
 		return f, fmt.Errorf("%s: %w", f.Path, err)
 	}
@@ -125,5 +120,5 @@ func writeDurably(fsys disk.FS, path string, mode disk.Mode, content []byte, off
 	if err := file.Truncate(offset + int64(len(content))); err != nil {
 		return err
 	}
-	return file.Sync()
+	return cmp.Or(file.Sync(), file.IsAt(path))
 }

@@ -1,9 +1,10 @@
 package deadletter
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -27,7 +28,11 @@ type Options struct {
 	// IsAhead reports whether a record is in the log, and the sink's cursor has
 	// not passed it.
 	IsAhead func(sinksdk.ID) bool
-	Log     *zap.Logger
+	// HasBacklog says that the cursor is behind some record at the start.
+	HasBacklog bool
+	// Report is told of letters that are lost.
+	Report func(path, cause string, atLeast int)
+	Log    *zap.Logger
 }
 
 // Store is one sink's dead letters, owned by one goroutine. Every change is
@@ -41,11 +46,12 @@ type Store struct {
 	Options
 	files      []fileSummary
 	nextNumber uint64
-	// appending is the number of the file that takes new letters, or 0. Files
-	// from before a restart take none, since they may end in a torn letter.
-	appending uint64
-	ahead     map[sinksdk.ID]struct{} // as found at the start
-	dirDirty  bool                    // a rename or removal is not yet durable
+	// appending is the number of the file that takes new letters, or 0. Of the
+	// files from before a restart, only an empty one does.
+	appending    uint64
+	failedAppend bool                    // it may have left bytes past the file's known size
+	ahead        map[sinksdk.ID]struct{} // as found at the start
+	dirDirty     bool                    // a rename or removal is not yet durable
 }
 
 type fileSummary struct {
@@ -98,12 +104,12 @@ func (s *Store) adopt(file File, requeuedRuns map[sinksdk.Run]bool) error {
 			s.ahead[letter.ID] = struct{}{}
 		}
 	}
-	switch {
-	case file.DamagedBytes > 0 && s.isTorn(file):
-		s.Log.Warn("a crash cut a write of dead letters short; their records are sent again", zap.String("file", file.Path))
-		return s.replace(file.number, file.Letters)
-	case file.DamagedBytes > 0:
-		s.Log.Error("some dead letters are damaged and cannot be read", zap.String("file", file.Path), zap.Int("bytes", file.DamagedBytes))
+	if file.IsLast && len(file.content) == 0 {
+		s.appending = file.number
+	}
+	if file.isDamaged() {
+		// Requeued letters are a backlog too.
+		return s.mend(file, s.HasBacklog || len(requeuedRuns) > 0)
 	}
 	if len(s.ahead) == known {
 		return nil
@@ -112,18 +118,6 @@ func (s *Store) adopt(file File, requeuedRuns map[sinksdk.Run]bool) error {
 	// process may have left those only in the cache, even marked clean by a failed
 	// sync. So they are written and synced again.
 	return writeDurably(s.FS, file.Path, disk.ReadWrite, file.content, 0)
-}
-
-// isTorn reports whether a file's gaps all lie past its last letter that the
-// cursor has passed. A power cut can keep the end of an append without its start.
-func (s *Store) isTorn(file File) bool {
-	var sound []byte
-	for _, letter := range file.Letters {
-		if _, ahead := s.ahead[letter.ID]; !ahead {
-			sound = appendLetter(sound, letter, seedOf(file.number))
-		}
-	}
-	return bytes.HasPrefix(file.content, sound)
 }
 
 func summarize(number uint64, size int, letters []Letter) fileSummary {
@@ -197,15 +191,33 @@ func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	if last.size == 0 {
 		mode, s.dirDirty = disk.Create, true
 	}
-	if err := writeDurably(s.FS, filePath(s.Dir, last.number), mode, content, last.size); err != nil {
+	s.failedAppend = true
+	err := writeDurably(s.FS, filePath(s.Dir, last.number), mode, content, last.size)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(s.replaceRemoved(*last), err)
+	}
+	if err != nil {
 		return 0, err
 	}
 	if err := s.syncDir(); err != nil {
 		return 0, err
 	}
+	s.failedAppend = false
 	last.size += int64(len(content))
 	last.letters += count
 	return count, nil
+}
+
+// replaceRemoved lets the next Add succeed after its file or folder was removed.
+func (s *Store) replaceRemoved(removed fileSummary) error {
+	if err := disk.MakeDir(s.FS, s.Dir); err != nil {
+		return err
+	}
+	file, err := s.read(removed)
+	if err != nil {
+		return err
+	}
+	return s.rewrite(file, file.Letters)
 }
 
 func (s *Store) syncDir() error {

@@ -34,6 +34,7 @@ func (m *storeModel) cutPower(t *rapid.T) map[sinksdk.ID]modelLetter {
 	var err error
 	m.store, err = Open(Options{
 		FS: m.medium.Boot(), Dir: modelDir, Random: rand.Reader, Log: zap.NewNop(),
+		Report: func(string, string, int) {}, HasBacklog: true,
 		Fits: func(int64) bool { return true }, IsAhead: func(sinksdk.ID) bool { return false },
 	})
 	if err != nil {

@@ -47,19 +47,20 @@ type shard struct {
 	*wab.View
 	stream  string
 	number  int
-	cursors map[string]wab.Position
+	cursors map[string]cursor.State
 	// lostCursors are the paths of those that are missing or damaged.
 	lostCursors []string
 }
 
 func (f Folder) shards(streams ...string) (shards []*shard, err error) {
+	buffers := new(wab.Buffers)
 	for _, stream := range streams {
 		numbers, err := f.layout(stream).Shards(f.FS)
 		if err != nil {
 			return nil, err
 		}
 		for _, number := range numbers {
-			s, err := f.openShard(stream, number)
+			s, err := f.openShard(stream, number, buffers)
 			if err != nil {
 				return nil, err
 			}
@@ -69,14 +70,14 @@ func (f Folder) shards(streams ...string) (shards []*shard, err error) {
 	return shards, nil
 }
 
-func (f Folder) openShard(stream string, number int) (*shard, error) {
+func (f Folder) openShard(stream string, number int, buffers *wab.Buffers) (*shard, error) {
 	layout := f.layout(stream)
-	view, err := wab.OpenView(f.FS, layout.Shard(number))
+	view, err := wab.OpenView(f.FS, layout.Shard(number), buffers)
 	if err != nil {
 		return nil, err
 	}
 	// Cursors are read second, so that they are past any segment freed meanwhile.
-	s := &shard{View: view, stream: stream, number: number, cursors: map[string]wab.Position{}}
+	s := &shard{View: view, stream: stream, number: number, cursors: map[string]cursor.State{}}
 	sinks, err := layout.Sinks(f.FS)
 	for _, sink := range sinks {
 		saved, err := cursor.Load(f.FS, layout.Cursor(sink, number))
@@ -86,9 +87,20 @@ func (f Folder) openShard(stream string, number int) (*shard, error) {
 		if saved.IsLost() {
 			s.lostCursors = append(s.lostCursors, layout.Cursor(sink, number))
 		}
-		s.cursors[sink] = saved.State().Position
+		s.cursors[sink] = saved.State()
 	}
 	return s, err
+}
+
+// backlog counts an unreadable segment as one record, as a server does.
+func (s *shard) backlog(from wab.Position) (records uint64) {
+	for _, segment := range s.Segments {
+		records += from.Remaining(segment)
+		if s.Unreadable[segment.Number] != nil && from.Segment <= segment.Number {
+			records++
+		}
+	}
+	return records
 }
 
 // Damage is something stored that cannot be read back.

@@ -27,7 +27,7 @@ func (f Folder) Holdings(of Sink) (h Holdings, err error) {
 	}
 	for _, sink := range sinks {
 		h.Backlog = max(h.Backlog, backlog(shards, sink.Name))
-		if err := f.EachLetter(sink, deadletter.Filter{}, func(Damage) {}, func(deadletter.Letter) error { h.DeadLetters++; return nil }); err != nil {
+		if err := f.eachLetterFile(sink, func(Damage) {}, func(file deadletter.File) error { h.DeadLetters += len(file.Letters); return nil }); err != nil {
 			return h, err
 		}
 	}
@@ -37,9 +37,7 @@ func (f Folder) Holdings(of Sink) (h Holdings, err error) {
 // backlog counts every record for a sink that has no cursor.
 func backlog(shards []*shard, sink string) (records uint64) {
 	for _, s := range shards {
-		for _, segment := range s.Segments {
-			records += s.cursors[sink].Remaining(segment)
-		}
+		records += s.backlog(s.cursors[sink].Position)
 	}
 	return records
 }

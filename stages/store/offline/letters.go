@@ -2,7 +2,6 @@ package offline
 
 import (
 	"crypto/rand"
-	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
@@ -18,13 +17,7 @@ func (f Folder) letterDir(sink Sink) string { return f.layout(sink.Stream).DeadL
 
 // EachLetter visits a sink's selected dead letters, oldest first.
 func (f Folder) EachLetter(sink Sink, filter deadletter.Filter, onDamage func(Damage), visit func(deadletter.Letter) error) error {
-	for file, err := range deadletter.Files(f.FS, f.letterDir(sink)) {
-		if err != nil {
-			return err
-		}
-		if file.DamagedBytes > 0 {
-			onDamage(letterDamage(file))
-		}
+	return f.eachLetterFile(sink, onDamage, func(file deadletter.File) error {
 		for _, letter := range file.Letters {
 			if !filter.Matches(letter) {
 				continue
@@ -33,33 +26,59 @@ func (f Folder) EachLetter(sink Sink, filter deadletter.Filter, onDamage func(Da
 				return err
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
-func letterDamage(file deadletter.File) Damage {
-	return Damage{Path: file.Path, Cause: fmt.Sprintf("%d bytes of dead letters fail their checksum", file.DamagedBytes)}
+func (f Folder) eachLetterFile(sink Sink, onDamage func(Damage), visit func(deadletter.File) error) error {
+	hasRequeued := false
+	for file, err := range deadletter.Files(f.FS, f.letterDir(sink)) {
+		if err != nil {
+			return err
+		}
+		hasRequeued = hasRequeued || slices.ContainsFunc(file.Letters, deadletter.Letter.IsRequeued)
+		if file.Loss(false) != "" {
+			shards, err := f.shards(sink.Stream)
+			if err != nil {
+				return err
+			}
+			if cause := file.Loss(hasRequeued || backlog(shards, sink.Name) > 0); cause != "" {
+				onDamage(Damage{Path: file.Path, Cause: cause})
+			}
+		}
+		if err := visit(file); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ChangeLetters requeues or drops a sink's selected dead letters, and returns how many.
 func ChangeLetters(locked *store.Folder, sink Sink, change deadletter.Change, filter deadletter.Filter) (int, error) {
 	f := Folder{locked.FS, locked.Dir}
-	shards, err := f.shards(sink.Stream)
+	letters, shards, err := f.openLetters(sink)
 	if err != nil {
 		return 0, err
 	}
+	return change.Apply(letters, filter, func() error { return f.syncCursors(sink, shards) })
+}
+
+// openLetters reports no damage, since the copy that it keeps shows it to Verify.
+func (f Folder) openLetters(sink Sink) (*deadletter.Store, []*shard, error) {
+	shards, err := f.shards(sink.Stream)
+	if err != nil {
+		return nil, nil, err
+	}
 	letters, err := deadletter.Open(deadletter.Options{
 		FS: f.FS, Dir: f.letterDir(sink), Random: rand.Reader, Log: zap.NewNop(),
+		HasBacklog: backlog(shards, sink.Name) > 0, Report: func(string, string, int) {},
 		IsAhead: func(id sinksdk.ID) bool {
 			return slices.ContainsFunc(shards, func(s *shard) bool {
 				return slices.ContainsFunc(s.Segments, func(segment wab.Segment) bool { return s.cursors[sink.Name].IsBefore(id, segment) })
 			})
 		},
 	})
-	if err != nil {
-		return 0, err
-	}
-	return change.Apply(letters, filter, func() error { return f.syncCursors(sink, shards) })
+	return letters, shards, err
 }
 
 // syncCursors makes durable what a killed server may have left in the cache.

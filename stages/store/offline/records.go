@@ -2,6 +2,7 @@ package offline
 
 import (
 	"errors"
+	"path/filepath"
 	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
@@ -61,8 +62,12 @@ func walk(shards []*shard, sink string, onChunk func(wab.Chunk) error, onDamage 
 		onDamage(Damage{d.Segment, d.Offset, d.Run.ID(d.First).String(), d.Run.ID(d.Last).String(), d.Records(), d.Cause})
 	}
 	for _, s := range shards {
-		position := s.cursors[sink]
+		position := s.cursors[sink].Position
+		s.reportMissing(sink, onDamage)
 		for _, segment := range s.Segments {
+			if err := s.Unreadable[segment.Number]; err != nil && position.Segment <= segment.Number {
+				onDamage(Damage{Path: s.Path(segment), Cause: "the segment cannot be read for now: " + err.Error()})
+			}
 			if position.Remaining(segment) > 0 {
 				if sink == "" && position.Run != segment.Run {
 					position = s.slowestCursor(segment)
@@ -85,7 +90,22 @@ func (s *shard) slowestCursor(segment wab.Segment) wab.Position {
 	for _, position := range s.cursors {
 		if position.Run == segment.Run {
 			slowest.Seq = min(slowest.Seq, position.Seq)
+		} else if position.Segment > 0 && position.Segment < segment.Number {
+			slowest.Seq = 0
 		}
 	}
 	return slowest
+}
+
+// reportMissing names the files that a sink, or for "" the slowest, will never get.
+func (s *shard) reportMissing(sink string, onDamage func(Damage)) {
+	var missing []string
+	for name, saved := range s.cursors {
+		if found := wab.MissingSegments(s.Segments, saved.Position); (sink == "" || sink == name) && len(found) > len(missing) {
+			missing = found
+		}
+	}
+	for _, cause := range missing {
+		onDamage(Damage{Path: filepath.Dir(s.Path(s.Segments[0])), Cause: cause})
+	}
 }

@@ -3,6 +3,7 @@ package offline
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
@@ -64,16 +65,23 @@ func (v *Verdict) noteShard(s *shard) {
 func (f Folder) verifyLetters(streams []string, v *Verdict) error {
 	sinks, err := f.Sinks(streams...)
 	for _, sink := range sinks {
-		for file, err := range deadletter.Files(f.FS, f.letterDir(sink)) {
-			if err != nil {
-				return err
-			}
+		damaged := ""
+		if err := f.eachLetterFile(sink, func(d Damage) { v.Damage, damaged = append(v.Damage, d), d.Path }, func(file deadletter.File) error {
 			v.DeadLetters += len(file.Letters)
-			if file.DamagedBytes > 0 {
-				v.Damage = append(v.Damage, letterDamage(file))
-			}
-			if file.TailBytes > 0 {
+			if file.TailBytes > 0 && file.Path != damaged {
 				v.Notes = append(v.Notes, Note{file.Path, fmt.Sprintf("ends in %d bytes that hold no sound letter: a write that was cut short, or damage to the last letter", file.TailBytes)})
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		entries, err := disk.ListIfExists(f.FS, f.letterDir(sink))
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if strings.HasSuffix(entry.Name, deadletter.DamagedSuffix) {
+				v.Damage = append(v.Damage, Damage{Path: filepath.Join(f.letterDir(sink), entry.Name), Cause: "a copy of a file from which dead letters were lost; delete it when you are done with it"})
 			}
 		}
 	}

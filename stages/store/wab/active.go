@@ -1,8 +1,10 @@
 package wab
 
 import (
+	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,10 +19,16 @@ type Active struct {
 	log         *Log
 	run         *run
 	entry       *entry
+	path        string
 	file        disk.File
 	seed        block.Seed
-	allocated   int64 // the size of the spare that it began as
-	writeFailed bool  // read by the syncer only after Retire
+	allocated   atomic.Int64 // the size of the spare that it began as
+	writeFailed bool         // read by the syncer only after Retire
+
+	// fileMu is held for an append and for the seal, so that other goroutines can
+	// trim or check the file between them.
+	fileMu sync.Mutex
+	closed bool
 
 	mu           sync.Mutex // guards the three below
 	announced    bool
@@ -88,10 +96,12 @@ func (a *Active) Sync() (records uint64, bytes int64, err error) {
 		err = a.dir.Sync()
 		a.closeDir()
 	}
+	if err == nil {
+		// A sync also succeeds on a file that has been removed, which no start would find.
+		err = a.file.IsAt(a.path)
+	}
 	if err != nil {
-		a.run.cause = err
-		a.log.refuse(err, 0)
-		close(a.run.broken)
+		a.fail(err)
 		return 0, 0, err
 	}
 	mark := syncMark{a.run.id, a.synced.last + 1, target.last, time.Now()}
@@ -101,8 +111,19 @@ func (a *Active) Sync() (records uint64, bytes int64, err error) {
 	a.log.update(func() {
 		a.entry.Last, a.entry.Size = target.last, target.end
 		a.log.syncs.add(mark)
+		if a.log.syncs.count == busySyncs {
+			a.log.WakeKeeper()
+		}
 	})
 	return records, bytes, nil
+}
+
+func (a *Active) fail(cause error) {
+	a.run.breakOnce.Do(func() {
+		a.run.cause = cause
+		a.log.refuse(cause, 0)
+		close(a.run.broken)
+	})
 }
 
 func (a *Active) closeDir() {
@@ -121,42 +142,64 @@ func (a *Active) reportUnsynced() {
 	if acked && !a.reported {
 		a.reported = true
 		a.log.Report(
-			Damage{Segment: a.log.path(a.entry.name), Run: a.run.id, First: a.synced.last + 1, Last: written.last, Cause: "a sync failed after buffered records were acked"},
+			Damage{Segment: a.path, Run: a.run.id, First: a.synced.last + 1, Last: written.last, Cause: "a sync failed after buffered records were acked"},
 			io.NewSectionReader(a.file, a.synced.end, written.end-a.synced.end))
 	}
 }
 
-func (l *Log) activeIn(r *run) (unsealed []*Active) {
+func (l *Log) actives() (unsealed []*Active) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range l.entries {
-		if e.active != nil && e.active.run == r {
+		if e.active != nil {
 			unsealed = append(unsealed, e.active)
 		}
 	}
 	return unsealed
 }
 
+// forIdleActives passes over a segment that is being written or sealed, since that
+// may take long on a slow disk.
+func (l *Log) forIdleActives(visit func(*Active)) {
+	for _, a := range l.actives() {
+		if a.fileMu.TryLock() {
+			if !a.closed {
+				visit(a)
+			}
+			a.fileMu.Unlock()
+		}
+	}
+}
+
 // Seal ends a retired segment at its synced position. Trim gives back unused
 // space that would otherwise be kept for recycling.
 func (a *Active) Seal(trim bool) {
+	a.fileMu.Lock()
+	defer a.fileMu.Unlock()
+	a.closed = true
 	a.closeDir()
 	l, sealed := a.log, a.entry.Segment
-	sealed.Sealed, sealed.Size = true, max(a.allocated, a.written.end)
+	sealed.Sealed, sealed.Size = true, max(a.allocated.Load(), a.written.end)
 	failed := a.writeFailed || a.written != a.synced
 	if a.run.failure() != nil {
 		// Once this segment is trimmed, recovery would take the run's later segments
 		// for a torn write. So their lost acks are reported now too.
-		for _, unsealed := range l.activeIn(a.run) {
-			unsealed.reportUnsynced()
+		for _, unsealed := range l.actives() {
+			if unsealed.run == a.run {
+				unsealed.reportUnsynced()
+			}
 		}
+	}
+	if errors.Is(a.file.IsAt(a.path), disk.ErrMoved) {
+		failed = true
+		a.restore()
 	}
 	if (trim || failed || !l.isReusable(a.synced.end)) && a.file.Truncate(a.synced.end) == nil {
 		sealed.Size = a.synced.end
 	}
 	_ = a.file.Close() // all that counts is synced
 	name := sealed.Name()
-	if err := l.FS.Rename(l.path(a.entry.name), l.path(name)); err != nil {
+	if err := l.FS.Rename(a.path, l.path(name)); err != nil {
 		l.Log.Warn("could not seal a segment; the next start will", zap.Error(err))
 		name = a.entry.name
 	}

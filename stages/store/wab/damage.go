@@ -2,7 +2,9 @@ package wab
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -22,6 +24,19 @@ type Damage struct {
 // Records returns how many records the range holds.
 func (d Damage) Records() uint64 { return d.Last - d.First + 1 }
 
+// MissingSegments describes the files that are gone from between two runs, if a
+// sink at that position has yet to get them. Their names went with them, so which
+// records they held is not known. A reader finds every other gap by itself.
+func MissingSegments(segments []Segment, from Position) (missing []string) {
+	for i := 1; i < len(segments); i++ {
+		first, last := segments[i-1].Number+1, segments[i].Number-1
+		if first <= last && last > from.LastSegment() && segments[i].First == 1 && !segments[i].isEmpty() {
+			missing = append(missing, fmt.Sprintf("the segments numbered %d to %d are missing", first, last))
+		}
+	}
+	return missing
+}
+
 const (
 	pageSize = 4096
 	// A page is given up after this many failed reads, each a pause apart.
@@ -31,14 +46,43 @@ const (
 
 // tolerantFile reads a bad page as zeros, which fail their CRC and so become
 // damage. A page is bad only if EIO persists there while the rest of the disk
-// diskAnswers; any other failure is returned, to be retried.
+// answers; any other failure is returned, to be retried.
 type tolerantFile struct {
 	disk.File
-	// diskAnswers reports whether some other read succeeds.
-	diskAnswers func() bool
+	fsys disk.FS
+	dir  string
+	// small says that the file may be bad all through, so that only its folder
+	// shows whether the disk answers.
+	small    bool
+	badPages int
 }
 
-func (f tolerantFile) ReadAt(p []byte, offset int64) (int, error) {
+func openTolerant(fsys disk.FS, path string, mode disk.Mode) (*tolerantFile, error) {
+	file, err := fsys.Open(path, mode)
+	return &tolerantFile{File: file, fsys: fsys, dir: filepath.Dir(path)}, err
+}
+
+// ReadSmallFile reads up to limit bytes of a cursor or of dead letters, with zeros
+// for the pages that are bad, and reports whether there were any.
+func ReadSmallFile(fsys disk.FS, path string, limit int64) (content []byte, hasBadPages bool, err error) {
+	file, err := openTolerant(fsys, path, disk.ReadOnly)
+	if err != nil {
+		return nil, false, err
+	}
+	defer func() { _ = file.Close() }()
+	size, err := file.Size()
+	if err != nil {
+		return nil, false, err
+	}
+	content, file.small = make([]byte, min(size, limit)), true
+	n, err := file.ReadAt(content, 0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return content[:n], file.badPages > 0, err
+}
+
+func (f *tolerantFile) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.ReadAt(p, offset)
 	if !errors.Is(err, syscall.EIO) {
 		return n, err
@@ -54,34 +98,38 @@ func (f tolerantFile) ReadAt(p []byte, offset int64) (int, error) {
 	return n, nil
 }
 
-func (f tolerantFile) readPage(p []byte, offset int64) (int, error) {
+func (f *tolerantFile) readPage(p []byte, offset int64) (int, error) {
 	for try := 1; ; try++ {
 		n, err := f.File.ReadAt(p, offset)
-		// Another page is read after every failure. If that were done only at the end,
+		// The disk is tried after every failure. If that were done only at the end,
 		// an outage of the whole disk that ended just then would pass for a bad page.
-		if !errors.Is(err, syscall.EIO) || !f.otherPageReads(offset/pageSize) {
+		if !errors.Is(err, syscall.EIO) || !f.diskAnswers(offset/pageSize) {
 			return n, err
 		}
 		if try == pageTries {
+			f.badPages++
 			clear(p)
 			return len(p), nil
 		}
-		time.Sleep(pagePause)
+		if f.badPages == 0 { // pausing for each of many bad pages would take minutes
+			time.Sleep(pagePause)
+		}
 	}
 }
 
-func (f tolerantFile) otherPageReads(bad int64) bool {
+func (f *tolerantFile) diskAnswers(badPage int64) bool {
 	size, err := f.Size()
 	if err != nil {
 		return false
 	}
-	if size <= pageSize {
-		return f.diskAnswers()
+	if f.small || size <= pageSize {
+		_, err := f.fsys.List(f.dir)
+		return err == nil
 	}
 	var probe [1]byte
 	last := (size - 1) / pageSize
 	for _, page := range []int64{0, last, last / 2} {
-		if page == bad {
+		if page == badPage {
 			continue
 		}
 		if _, err := f.File.ReadAt(probe[:], page*pageSize); err == nil || errors.Is(err, io.EOF) {
@@ -89,15 +137,4 @@ func (f tolerantFile) otherPageReads(bad int64) bool {
 		}
 	}
 	return false
-}
-
-func openTolerant(fsys disk.FS, dir, path string, mode disk.Mode) (disk.File, error) {
-	file, err := fsys.Open(path, mode)
-	if err != nil {
-		return nil, err
-	}
-	return tolerantFile{file, func() bool {
-		_, err := fsys.List(dir)
-		return err == nil
-	}}, nil
 }

@@ -39,7 +39,14 @@ type rig struct {
 func newRig(t *testing.T) *rig { return &rig{t: t, disk: simdisk.New(1), maxDisk: 1 << 30} }
 
 func (r *rig) Fits(bytes int64) bool { return r.disk.Used()+bytes <= r.maxDisk }
-func (r *rig) DiskFull() bool        { return false }
+func (r *rig) MakeRoom(bytes int64) bool {
+	if !r.Fits(bytes) {
+		r.log.ReleaseRoom()
+	}
+	return r.Fits(bytes)
+}
+
+func (r *rig) DiskFull() bool { return false }
 
 func (r *rig) must(err error) {
 	r.t.Helper()
@@ -50,7 +57,7 @@ func (r *rig) must(err error) {
 
 func (r *rig) options() Options {
 	return Options{
-		FS: r.disk.Boot(), Dir: shardDir, SegmentSize: segmentSize, Writable: true, NextNumber: 100,
+		FS: r.disk.Boot(), Dir: shardDir, SegmentSize: segmentSize, Writable: true, Eager: true, NextNumber: 100,
 		Seen: map[uint64]uint64{}, Space: r, Random: rand.Reader, Metrics: NewMetrics(prometheus.NewRegistry()), Log: zap.NewNop(),
 		Report: func(d Damage, _ *io.SectionReader) { r.damage = append(r.damage, d) },
 	}

@@ -3,6 +3,7 @@ package wab
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"time"
 
 	"go.uber.org/zap"
@@ -57,6 +58,9 @@ func (l *Log) doChores(ctx context.Context) (later time.Duration, err error) {
 		return 0, err
 	}
 	now, later := l.zerosWanted()
+	if l.retryRecovery() {
+		later = recoveryPause
+	}
 	if now {
 		err = l.writeZeroSpare(ctx)
 	}
@@ -94,7 +98,7 @@ func (l *Log) FreeDelivered() error {
 // free does not recycle a tainted file, whose pages may be bad, nor a compacted
 // one, which is smaller than the Size that the index has for it.
 func (l *Log) free(e entry) (gone bool, err error) {
-	suits := !e.tainted && !e.compacted && l.isReusable(e.Size)
+	suits := e.Sealed && !e.tainted && !e.compacted && l.isReusable(e.Size)
 	if suits && l.Writable && l.spareCount() < maxSpares && !l.Space.DiskFull() && l.Space.Fits(0) {
 		if gone, err = l.makeSpare(e.name, e.Size); gone {
 			l.Metrics.recycled.Inc()
@@ -117,9 +121,6 @@ func (l *Log) recheckRefusal(ctx context.Context) {
 
 func (l *Log) hasRecovered(ctx context.Context, r *refusal) bool {
 	if errors.Is(r.cause, ErrAtCap) {
-		if r.need > l.SegmentSize && !l.Space.Fits(r.need) {
-			l.dropSpares() // a block larger than a spare cannot use them, and needs their room
-		}
 		return l.hasSpare() || l.hasRoom(l.SegmentSize)
 	}
 	if l.Space.DiskFull() {
@@ -127,5 +128,8 @@ func (l *Log) hasRecovered(ctx context.Context, r *refusal) bool {
 	}
 	const probe = "probe" + scratchSuffix
 	err := l.writeZeros(ctx, probe, 1)
+	if errors.Is(err, fs.ErrNotExist) && disk.MakeDir(l.FS, l.Dir) == nil { // the shard's folder was removed
+		err = l.writeZeros(ctx, probe, 1)
+	}
 	return errors.Join(err, l.FS.Remove(l.path(probe))) == nil && l.FS.SyncDir(l.Dir) == nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"math"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -23,6 +24,8 @@ var ErrAtCap = errors.New("the buffer has reached --max-disk")
 type Space interface {
 	// Fits reports whether records may take that many more bytes.
 	Fits(bytes int64) bool
+	// MakeRoom is Fits, once the shards have released the room that they do not use.
+	MakeRoom(bytes int64) bool
 	// DiskFull reports whether the filesystem has run out.
 	DiskFull() bool
 }
@@ -38,12 +41,18 @@ type Options struct {
 	NextNumber uint64
 	// Seen is the last record that any attempt at Open has read, by segment
 	// number. The attempts of one start share it.
-	Seen   map[uint64]uint64
+	Seen map[uint64]uint64
+	// LeaveUnreadable has Open go on past an unsealed segment that it cannot read.
+	// The keeper then tries it again, and its readers wait.
+	LeaveUnreadable bool
+	// Eager has a spare written before the log is busy.
+	Eager  bool
 	Space  Space
 	Random io.Reader
 	// Report is told of damage before any reader passes it. The evidence is
 	// the damaged bytes, as far as they can be read.
 	Report  func(damage Damage, evidence *io.SectionReader)
+	Buffers *Buffers
 	Metrics *Metrics
 	Log     *zap.Logger
 }
@@ -59,8 +68,9 @@ type Options struct {
 //   - mu guards memory only, and is never held across I/O.
 type Log struct {
 	Options
-	refusal    atomic.Pointer[refusal]
-	wakeKeeper chan struct{}
+	refusal      atomic.Pointer[refusal]
+	wakeKeeper   chan struct{}
+	lastRecovery time.Time // owned by the keeper
 
 	mu         sync.Mutex
 	entries    []*entry
@@ -76,13 +86,15 @@ type Log struct {
 // entry is a segment in the index.
 type entry struct {
 	Segment
-	name      string  // differs from Name() if the seal's rename failed
-	active    *Active // until the seal
-	sealedAt  time.Time
-	tainted   bool // has failed or is damaged: never recycled or compacted
-	noGain    bool // compaction has nothing more to gain
-	compacted bool // has been replaced by a copy, so is never recycled
-	claimed   bool // is being compacted or freed
+	name     string  // differs from Name() if the seal's rename failed
+	active   *Active // until the seal
+	sealedAt time.Time
+	// unreadable is why recovery could not seal it. What it holds is then unknown.
+	unreadable error
+	tainted    bool // has failed or is damaged: never recycled or compacted
+	noGain     bool // compaction has nothing more to gain
+	compacted  bool // has been replaced by a copy, so is never recycled
+	claimed    bool // is being compacted or freed
 }
 
 // refusal is why the log takes no blocks for now.
@@ -143,13 +155,22 @@ func (l *Log) WouldFree(sink string, position Position) bool {
 }
 
 // Backlog returns the number of written records past a position.
-func (l *Log) Backlog(position Position) (records uint64) {
+func (l *Log) Backlog(position Position) uint64 {
+	return l.Between(position, Position{Segment: math.MaxUint64})
+}
+
+// Between returns the number of written records from one position to a later one.
+func (l *Log) Between(from, to Position) (records uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range l.entries {
-		records += position.Remaining(e.Segment)
+		written := e.Segment
 		if e.active != nil {
-			records += e.active.lastWritten() - e.Last
+			written.Last = e.active.lastWritten()
+		}
+		records += from.Remaining(written) - to.Remaining(written)
+		if e.unreadable != nil && from.Segment <= e.Number && e.Number < to.Segment {
+			records++ // so that nobody takes the sink for done
 		}
 	}
 	return records
@@ -159,7 +180,34 @@ func (l *Log) Backlog(position Position) (records uint64) {
 func (l *Log) Holds(position Position, id sinksdk.ID) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.entries, func(e *entry) bool { return position.IsBefore(id, e.Segment) })
+	return slices.ContainsFunc(l.entries, func(e *entry) bool {
+		segment := e.Segment
+		if e.unreadable != nil {
+			segment.Last = id.Seq()
+		}
+		return position.IsBefore(id, segment)
+	})
+}
+
+// Start returns the position just before all that the log holds.
+func (l *Log) Start() Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.entries) == 0 {
+		return Position{Segment: l.nextNumber}
+	}
+	return Position{l.entries[0].Number, l.entries[0].Run, l.entries[0].First - 1}
+}
+
+// MissingSegments applies the function of that name to the log.
+func (l *Log) MissingSegments(from Position) []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	segments := make([]Segment, len(l.entries))
+	for i, e := range l.entries {
+		segments[i] = e.Segment
+	}
+	return MissingSegments(segments, from)
 }
 
 // Segments returns how many segments the log holds.
@@ -186,11 +234,11 @@ func (l *Log) firstAfter(position Position) *entry {
 // isDelivered is called with mu held.
 func (l *Log) isDelivered(e *entry) bool {
 	for _, position := range l.released {
-		if position.Remaining(e.Segment) > 0 {
+		if position.Remaining(e.Segment) > 0 || e.unreadable != nil && position.Segment <= e.Number {
 			return false
 		}
 	}
-	return e.Sealed && len(l.released) > 0
+	return e.active == nil && len(l.released) > 0
 }
 
 // update changes the index under mu, and tells the readers.

@@ -1,12 +1,14 @@
 package wab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"strings"
 
+	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/platform/disk"
 )
 
@@ -22,7 +24,9 @@ type Reader struct {
 }
 
 // NewReader returns a reader of all that is past a position.
-func (l *Log) NewReader(position Position) *Reader { return &Reader{log: l, position: position} }
+func (l *Log) NewReader(position Position) *Reader {
+	return &Reader{log: l, position: position, segment: segmentReader{pool: cmp.Or(l.Buffers, new(Buffers))}}
+}
 
 // Notify has the log signal, without ever blocking, whenever there is more to
 // read, until Close.
@@ -30,6 +34,30 @@ func (r *Reader) Notify(wake chan<- struct{}) {
 	r.log.mu.Lock()
 	defer r.log.mu.Unlock()
 	r.log.watchers[r] = wake
+}
+
+var errNotAdmitted = errors.New("the block was not admitted")
+
+// Admit has the reader ask before it takes a block into memory. If the answer is
+// no, Next finds nothing for now.
+func (r *Reader) Admit(admit func(block.Header) bool) {
+	r.segment.scanner.Admit = func(h block.Header) error {
+		if !admit(h) {
+			return errNotAdmitted
+		}
+		return nil
+	}
+}
+
+// Rest lets go of the reader's buffers, and so of the last chunk's records.
+func (r *Reader) Rest() { r.segment.rest() }
+
+// Seek has the reader go on from another position.
+func (r *Reader) Seek(position Position) {
+	if position.IsPast(r.position) || r.position.IsPast(position) {
+		r.closeFile()
+		r.position = position
+	}
 }
 
 // Next returns the next chunk, or false if there is none yet. Damage has been
@@ -46,13 +74,19 @@ func (r *Reader) Next() (Chunk, bool, error) {
 	if e != r.entry {
 		r.closeFile()
 	}
+	if seen.unreadable != nil {
+		return Chunk{}, false, r.log.unreadableError(seen.unreadable, seen.Number)
+	}
 	if e == nil || r.position.Remaining(seen.Segment) == 0 {
 		return Chunk{}, false, nil
 	}
 	chunk, err := r.read(e, seen)
+	if errors.Is(err, errNotAdmitted) {
+		return Chunk{}, false, nil
+	}
 	if err != nil {
 		r.closeFile() // a fresh open may succeed where this handle never will
-		return Chunk{}, false, err
+		return Chunk{}, false, r.log.unreadableError(err, seen.Number)
 	}
 	if chunk.Lost > 0 {
 		r.report(seen, chunk)
@@ -83,7 +117,7 @@ func (r *Reader) read(e *entry, seen entry) (Chunk, error) {
 }
 
 func (r *Reader) open(e *entry, seen entry) error {
-	file, err := openTolerant(r.log.FS, r.log.Dir, r.log.path(seen.name), disk.ReadOnly)
+	file, err := openTolerant(r.log.FS, r.log.path(seen.name), disk.ReadOnly)
 	if err != nil {
 		return err
 	}
@@ -121,7 +155,7 @@ func (r *Reader) report(seen entry, lost Chunk) {
 func (r *Reader) closeFile() {
 	if r.entry != nil {
 		_ = r.file.Close()
-		r.entry, r.file = nil, nil
+		r.entry, r.file, r.segment.ahead = nil, nil, block.Block{}
 	}
 }
 

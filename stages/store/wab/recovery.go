@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-buffer/penstock/platform/disk"
 )
 
-// Open recovers a shard's folder: every segment ends up synced and sealed.
+// Open recovers a shard's folder: every segment that reads ends up synced and sealed.
 // After an error or a crash it can be called again, and loses nothing.
 func Open(options Options) (*Log, error) {
 	l := &Log{
@@ -28,12 +28,17 @@ func Open(options Options) (*Log, error) {
 	l.keepSeenRecords(findings)
 	for _, finding := range findings {
 		segment := finding.Segment
-		if !segment.Sealed {
+		switch {
+		case finding.Unreadable != nil && !l.LeaveUnreadable:
+			return nil, finding.Unreadable
+		case finding.Unreadable != nil:
+			l.Log.Warn("a segment cannot be read; its sinks will hold there, and pushes go on", zap.Error(finding.Unreadable))
+		case !segment.Sealed:
 			if segment, err = l.repair(finding); err != nil {
 				return nil, err
 			}
 		}
-		l.entries = append(l.entries, &entry{Segment: segment, name: segment.Name(), sealedAt: time.Now()})
+		l.entries = append(l.entries, &entry{Segment: segment, name: segment.Name(), sealedAt: time.Now(), unreadable: finding.Unreadable})
 	}
 	if err := l.adoptSpares(); err != nil {
 		return nil, err
@@ -60,7 +65,7 @@ func (l *Log) repair(finding Finding) (Segment, error) {
 	sealed := finding.Segment
 	sealed.Sealed, sealed.Last, sealed.Size = true, finding.Last, finding.End
 	path := l.path(finding.Segment.Name())
-	file, err := openTolerant(l.FS, l.Dir, path, disk.ReadWrite)
+	file, err := openTolerant(l.FS, path, disk.ReadWrite)
 	if err != nil {
 		return sealed, err
 	}

@@ -37,7 +37,9 @@ func (l *Log) ClaimRewrite(sealedBy time.Time) *Rewrite {
 
 // OpenSource opens the original.
 func (r *Rewrite) OpenSource() (file disk.File, err error) {
-	r.source, err = r.log.FS.Open(r.log.path(r.Segment.Name()), disk.ReadOnly)
+	if file, err = openTolerant(r.log.FS, r.log.path(r.Segment.Name()), disk.ReadOnly); err == nil {
+		r.source = file
+	}
 	return r.source, err
 }
 
@@ -88,6 +90,13 @@ func (r *Rewrite) GiveUp() {
 	r.log.mu.Lock()
 	defer r.log.mu.Unlock()
 	r.entry.noGain = true
+}
+
+// Postpone lets other segments go first for that long.
+func (r *Rewrite) Postpone(pause time.Duration) {
+	r.log.mu.Lock()
+	defer r.log.mu.Unlock()
+	r.entry.sealedAt = time.Now().Add(pause)
 }
 
 // Close ends the claim, and removes an uncommitted copy.

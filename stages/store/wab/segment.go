@@ -131,3 +131,28 @@ func (p Position) IsBefore(id sinksdk.ID, s Segment) bool {
 
 // HasPassed reports whether a record is of the position's run, and behind it.
 func (p Position) HasPassed(id sinksdk.ID) bool { return id.Run() == p.Run && id.Seq() <= p.Seq }
+
+// LastSegment returns the number of the last segment that the position has entered.
+func (p Position) LastSegment() uint64 {
+	if p.Run == (sinksdk.Run{}) {
+		return max(p.Segment, 1) - 1
+	}
+	return p.Segment
+}
+
+// IsPast reports whether the position is further on in a log than another.
+func (p Position) IsPast(other Position) bool {
+	if p.Run == other.Run && p.Run != (sinksdk.Run{}) {
+		return p.Seq > other.Seq
+	}
+	return p.Segment > other.Segment || p.LastSegment() > other.LastSegment()
+}
+
+// String returns the ID of the last record that the position has passed, or else
+// the number of the last segment.
+func (p Position) String() string {
+	if p.Seq == 0 {
+		return fmt.Sprint("segment ", max(p.Segment, 1)-1)
+	}
+	return p.Run.ID(p.Seq).String()
+}

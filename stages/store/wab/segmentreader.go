@@ -3,6 +3,7 @@ package wab
 import (
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/penstock-buffer/penstock/codecs/block"
 )
@@ -34,22 +35,55 @@ func (c Chunk) damage(path string) Damage {
 	return Damage{Segment: path, Offset: c.start, Run: c.After.Run, First: c.After.Seq + 1, Last: c.After.Seq + c.Lost, Cause: c.cause}
 }
 
-// gapBefore returns the records that are missing between a position and the next
-// segment of the same run, if there are any.
+// gapBefore returns the records of a segment's run that are missing between a
+// position and the segment, if there are any.
 func gapBefore(s Segment, from Position) (Chunk, bool) {
-	if from.Run != s.Run || from.Seq+1 >= s.First {
-		return Chunk{}, false
+	first := s.First
+	switch {
+	case from.Run == s.Run:
+		first = from.Seq + 1
+	case from.Segment > 0 && from.Segment < s.Number:
+		first = 1 // the whole run came after the position
 	}
-	return lostChunk(s, from.Seq+1, s.First-1, "the segment before this one is missing"), true
+	return lostChunk(s, first, s.First-1, "the segment before this one is missing"), first < s.First
 }
 
 // segmentReader reads the blocks of one file, and judges what is missing between
 // them. The server and the commands both use it, and so agree on what is damage.
 type segmentReader struct {
-	scanner  block.Scanner
+	scanner block.Scanner
+	buffers *readBuffers // nil while it rests
+	pool    *Buffers
+	goodEnd int64       // where the last good block ended
+	ahead   block.Block // found past a gap, which was returned first
+}
+
+// Buffers are shared by a server's readers, so that one which is idle holds none.
+type Buffers struct{ idle sync.Pool }
+
+func (b *Buffers) take() *readBuffers {
+	if buffers, found := b.idle.Get().(*readBuffers); found {
+		return buffers
+	}
+	return new(readBuffers)
+}
+
+type readBuffers struct {
+	scanned  []byte
 	unpacker block.Unpacker
-	goodEnd  int64       // where the last good block ended
-	ahead    block.Block // found past a gap, which was returned first
+	isLarge  bool // too large to be worth keeping
+}
+
+// rest keeps the reader's place, and ends the life of its last chunk.
+func (r *segmentReader) rest() {
+	if r.buffers == nil || r.ahead.Count > 0 {
+		return
+	}
+	r.buffers.scanned = r.scanner.SwapBuffer(nil)
+	if !r.buffers.isLarge {
+		r.pool.idle.Put(r.buffers)
+	}
+	r.buffers = nil
 }
 
 func (r *segmentReader) reset(file io.ReaderAt, s Segment, limit int64) {
@@ -64,6 +98,10 @@ func (r *segmentReader) read(s Segment, first uint64) (Chunk, error) {
 		chunk := lostChunk(s, first, last, cause)
 		chunk.start, chunk.end = r.goodEnd, max(end, r.goodEnd)
 		return chunk, nil
+	}
+	if r.buffers == nil {
+		r.buffers = r.pool.take()
+		r.scanner.SwapBuffer(r.buffers.scanned)
 	}
 	r.scanner.Extend(s.Size)
 	b := r.ahead
@@ -83,7 +121,8 @@ func (r *segmentReader) read(s Segment, first uint64) (Chunk, error) {
 		return lose(b.First-1, b.Offset, "a block fails its checksum")
 	}
 	r.goodEnd = b.Offset
-	records, err := r.unpacker.Unpack(b)
+	r.buffers.isLarge = b.RawSize > 2<<20
+	records, err := r.buffers.unpacker.Unpack(b)
 	if err != nil {
 		return lose(b.Last(), b.End(), "a block cannot be unpacked: "+err.Error())
 	}

@@ -21,6 +21,8 @@ const (
 	// zeroStep is how much is written between syncs, so that no ack waits behind
 	// a whole spare.
 	zeroStep = 2 << 20
+	// busySyncs is how many syncs show that a shard is worth a spare.
+	busySyncs = 100
 )
 
 // spare is a file whose blocks are already on disk. Overwriting it changes no
@@ -76,14 +78,28 @@ func (l *Log) dropSpares() {
 	}
 }
 
+// ReleaseRoom gives back what the log has set aside for blocks to come: its spares,
+// and the unused end of its open segments. Any goroutine may call it.
+func (l *Log) ReleaseRoom() {
+	l.dropSpares()
+	l.forIdleActives(func(a *Active) {
+		if end := a.written.end; a.allocated.Load() > end && a.file.Truncate(end) == nil {
+			a.allocated.Store(end)
+		}
+	})
+}
+
 // zerosWanted reports whether to write a spare now, or else when to ask again.
 func (l *Log) zerosWanted() (now bool, later time.Duration) {
 	if !l.Writable || l.hasSpare() || l.Refusal() != nil || l.Space.DiskFull() || !l.Space.Fits(2*l.SegmentSize) {
 		return false, 0
 	}
 	l.mu.Lock()
-	age, lastFill := time.Since(l.lastTaken), l.lastFill
+	age, lastFill, syncs := time.Since(l.lastTaken), l.lastFill, l.syncs.count
 	l.mu.Unlock()
+	if !l.Eager && syncs < busySyncs {
+		return false, 0
+	}
 	if lastFill < quickFill && age < quickFill {
 		return false, quickFill - age
 	}

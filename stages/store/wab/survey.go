@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -20,6 +21,8 @@ type Finding struct {
 	// End is the offset where its kept bytes end. From Unproven on, nothing shows
 	// that they were synced, so recovery writes them again.
 	End, Unproven int64
+	// Unreadable is why an unsealed segment could not be judged, or nil.
+	Unreadable error
 }
 
 // Survey reads a folder's unsealed segments and judges where each one ends. It
@@ -52,12 +55,22 @@ func Survey(fsys disk.FS, dir string) ([]Finding, error) {
 			count++
 		}
 		found, err := surveyRun(fsys, dir, segments[:count])
-		if err != nil {
+		if block.IsNewer(err) || errors.Is(err, fs.ErrNotExist) {
 			return nil, err
+		}
+		for i := 0; err != nil && i < count; i++ {
+			found = append(found, unjudged(segments[i]))
+			if !segments[i].Sealed {
+				found[i].Unreadable = err
+			}
 		}
 		findings, segments = append(findings, found...), segments[count:]
 	}
 	return findings, nil
+}
+
+func unjudged(s Segment) Finding {
+	return Finding{Segment: s, Last: s.Last, End: s.Size, Unproven: s.Size}
 }
 
 // blockRange is good blocks that follow each other without a gap, such as C and D
@@ -92,7 +105,7 @@ func surveyRun(fsys disk.FS, dir string, segments []Segment) ([]Finding, error) 
 		if i+1 < len(segments) {
 			syncedHere = min(synced, segments[i+1].First-1)
 		}
-		findings[i] = Finding{segment, segment.Last, segment.Size, segment.Size}
+		findings[i] = unjudged(segment)
 		if !segment.Sealed {
 			findings[i] = judge(segment, ranges[i], max(kept, synced), syncedHere)
 		}
@@ -132,7 +145,7 @@ const maxRangeBytes = 1 << 20
 
 func scanRanges(fsys disk.FS, dir string, segment Segment) (ranges []blockRange, synced uint64, err error) {
 	path := filepath.Join(dir, segment.Name())
-	file, err := openTolerant(fsys, dir, path, disk.ReadOnly)
+	file, err := openTolerant(fsys, path, disk.ReadOnly)
 	if err != nil {
 		return nil, 0, err
 	}

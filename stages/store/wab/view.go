@@ -24,6 +24,8 @@ var ErrFreed = errors.New("the segment was freed")
 type View struct {
 	// Segments have the names that they had, and end where recovery would end them.
 	Segments []Segment
+	// Unreadable says, by number, why unsealed segments could not be judged.
+	Unreadable map[uint64]error
 
 	fsys   disk.FS
 	dir    string
@@ -31,8 +33,8 @@ type View struct {
 }
 
 // OpenView surveys a shard's folder.
-func OpenView(fsys disk.FS, dir string) (v *View, err error) {
-	v = &View{fsys: fsys, dir: dir}
+func OpenView(fsys disk.FS, dir string, buffers *Buffers) (v *View, err error) {
+	v = &View{fsys: fsys, dir: dir, reader: segmentReader{pool: buffers}}
 	for range renameTries {
 		if err = v.survey(); !errors.Is(err, fs.ErrNotExist) {
 			break
@@ -50,8 +52,11 @@ func (v *View) survey() error {
 	if err != nil {
 		return err
 	}
-	v.Segments = nil
+	v.Segments, v.Unreadable = nil, map[uint64]error{}
 	for _, finding := range findings {
+		if finding.Unreadable != nil {
+			v.Unreadable[finding.Segment.Number] = finding.Unreadable
+		}
 		finding.Segment.Last = finding.Last
 		v.Segments = append(v.Segments, finding.Segment)
 	}
@@ -85,10 +90,10 @@ func (v *View) current(s Segment) (Segment, error) {
 
 // open follows a segment that is sealed meanwhile.
 func (v *View) open(s Segment) (disk.File, error) {
-	file, err := v.fsys.Open(v.Path(s), disk.ReadOnly)
+	file, err := openTolerant(v.fsys, v.Path(s), disk.ReadOnly)
 	for try := 0; errors.Is(err, fs.ErrNotExist) && try < renameTries; try++ {
 		if s, err = v.current(s); err == nil {
-			file, err = v.fsys.Open(v.Path(s), disk.ReadOnly)
+			file, err = openTolerant(v.fsys, v.Path(s), disk.ReadOnly)
 		}
 	}
 	return file, err
@@ -128,6 +133,7 @@ func (v *View) Read(s Segment, from Position, onChunk func(Chunk) error, onDamag
 		return err
 	}
 	v.reader.reset(file, s, s.Size)
+	defer v.reader.rest()
 	for from.Remaining(s) > 0 {
 		chunk, err := v.reader.read(s, from.Next(s))
 		if block.IsNewer(err) {

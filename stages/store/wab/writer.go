@@ -2,6 +2,7 @@ package wab
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,8 +21,9 @@ type run struct {
 	next   uint64        // owned by the writer
 	synced atomic.Uint64 // set by the syncer
 	// broken is closed, after cause is set, when a sync fails.
-	broken chan struct{}
-	cause  error
+	broken    chan struct{}
+	breakOnce sync.Once
+	cause     error
 }
 
 func (r *run) failure() error {
@@ -67,7 +69,7 @@ func (w *Writer) MustRetire(size int) bool {
 	case a.written.end+int64(size) > w.log.SegmentSize:
 		return true
 	default:
-		return a.written.end+int64(size) > a.allocated && size < smallBlock && w.log.hasSpare()
+		return a.written.end+int64(size) > a.allocated.Load() && size < smallBlock && w.log.hasSpare()
 	}
 }
 
@@ -94,8 +96,10 @@ func (w *Writer) Append(packed []byte, count int, buffered bool) (sinksdk.ID, er
 		}
 	}
 	a, first := w.active, w.run.next
+	a.fileMu.Lock()
+	defer a.fileMu.Unlock()
 	end := a.written.end + int64(len(packed))
-	if growth := end - max(a.allocated, a.written.end); growth > 0 && !w.log.hasRoom(growth) {
+	if growth := end - max(a.allocated.Load(), a.written.end); growth > 0 && !w.log.hasRoom(growth) {
 		return sinksdk.ID{}, w.refuseAtCap(growth)
 	}
 	block.Finish(packed, a.seed, first, w.run.synced.Load())
@@ -121,7 +125,7 @@ func (w *Writer) Append(packed []byte, count int, buffered bool) (sinksdk.ID, er
 func (a *Active) padded(packed []byte) []byte {
 	end := a.written.end + int64(len(packed))
 	pageEnd := (end + pageSize - 1) / pageSize * pageSize
-	if pageEnd-pageSize < a.written.end || pageEnd > a.allocated {
+	if pageEnd-pageSize < a.written.end || pageEnd > a.allocated.Load() {
 		return packed
 	}
 	return append(packed, make([]byte, pageEnd-end)...)
@@ -152,12 +156,14 @@ func (w *Writer) begin(size int64) error {
 	if err != nil {
 		_ = dir.Close()
 		w.run = nil // an empty file may be left under this name
+		l.returnNumber(segment)
 		l.refuse(err, 0)
 		return err
 	}
 	e := &entry{Segment: segment, name: segment.Name()}
 	start := extent{last: segment.Last}
-	w.active = &Active{log: l, run: w.run, entry: e, file: file, dir: dir, seed: segment.Seed(), allocated: allocated, written: start, synced: start}
+	w.active = &Active{log: l, run: w.run, entry: e, file: file, dir: dir, seed: segment.Seed(), path: l.path(e.name), written: start, synced: start}
+	w.active.allocated.Store(allocated)
 	e.active = w.active
 	l.update(func() { l.entries = append(l.entries, e) })
 	l.Metrics.opened.Inc()
@@ -172,6 +178,16 @@ func (l *Log) takeNumber() uint64 {
 	l.lastFill, l.lastTaken = now.Sub(l.lastTaken), now
 	l.nextNumber++
 	return l.nextNumber - 1
+}
+
+// returnNumber lets the next segment have the number of one that was never made,
+// since a gap in the numbers would later be taken for a lost file.
+func (l *Log) returnNumber(s Segment) {
+	if disk.RemoveIfExists(l.FS, l.path(s.Name())) == nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.nextNumber = s.Number
+	}
 }
 
 func (l *Log) createSegment(name string) (file disk.File, allocated int64, err error) {
@@ -193,10 +209,10 @@ func (l *Log) createSegment(name string) (file disk.File, allocated int64, err e
 // hasRoom lets a log that holds nothing else take a block whatever the budget
 // says, since no delivery could ever make more room.
 func (l *Log) hasRoom(bytes int64) bool {
-	if l.Space.Fits(bytes) {
+	if l.Space.MakeRoom(bytes) {
 		return true
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.entries) == 0 || len(l.entries) == 1 && !l.entries[0].Sealed
+	return len(l.entries) == 0 || len(l.entries) == 1 && l.entries[0].active != nil
 }

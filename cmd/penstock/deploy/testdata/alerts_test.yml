@@ -10,6 +10,8 @@ tests:
       - {series: 'penstock_records_nack_total{stream="good", tier="durable", reason="bad_magic"}', values: 0+5x30}
       - {series: 'penstock_wab_fsync_failures_total{stream="bad"}', values: 0x10 1x20}
       - {series: 'penstock_wab_fsync_failures_total{stream="good"}', values: 0x30}
+      - {series: 'penstock_stall_seconds{stream="bad"}', values: 0+60x30}
+      - {series: 'penstock_stall_seconds{stream="good"}', values: 0.002x30}
       - {series: 'penstock_wab_damaged_records_total{stream="bad"}', values: 3x30}
       - {series: 'penstock_wab_damaged_records_total{stream="good"}', values: 0x30}
       - {series: 'penstock_wab_bytes_on_disk{stream="bad"}', values: 800x30}
@@ -40,6 +42,7 @@ tests:
           - {value: 1, labels: '{alertname="PenstockDown", instance="bad"}'}
           - {value: 1, labels: '{alertname="PenstockRefusingPushes", stream="bad"}'}
           - {value: 1, labels: '{alertname="PenstockSyncFailed", stream="bad"}'}
+          - {value: 1, labels: '{alertname="PenstockStalled", stream="bad"}'}
           - {value: 1, labels: '{alertname="PenstockRecordsDamaged", stream="bad"}'}
           - {value: 1, labels: '{alertname="PenstockBufferFilling", stream="bad"}'}
           - {value: 1, labels: '{alertname="PenstockBufferFilling", stream="rising"}'}

@@ -1,82 +1,147 @@
 // Package logreader follows a stream's logs for one sink, and cuts them into
-// batches. A batch goes on growing, up to the sink's limits, until the bridge
-// takes it. So a slow sink gets larger batches.
+// batches. A batch goes on growing, up to the sink's limits and its memory, until
+// the bridge takes it. So a slow sink gets larger batches.
 package logreader
 
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 
+	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages/memory"
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
 )
 
 // pollInterval is how often a growing log is read. Waking for every sync would
 // take processor time from the ack path.
 const pollInterval = 10 * time.Millisecond
 
+// Demand is how much the bridge wants to have read.
+type Demand uint8
+
+// The demands.
+const (
+	// None is for a sink that is not open, or holds.
+	None Demand = iota
+	// One batch at a time, in the sink's own share of memory, is for a sink that
+	// has yet to show that it works.
+	One
+	// Ahead reads the next batch while the last is being written.
+	Ahead
+)
+
 // Options are what a Reader is made from.
 type Options struct {
 	Shards []Shard
 	Limits sinksdk.Limits
+	Memory *memory.Account
 	// Hurry reports whether batches should go without their linger.
 	Hurry func() bool
-	// Finishing is closed to have the reader hand over what is left, and end.
+	// Finishing is closed to have the reader hand over what is left.
 	Finishing <-chan struct{}
 	Log       *zap.Logger
 }
 
-// Reader is one goroutine, which takes the shards in turn.
+// Reader is one goroutine, which calls Run. Its other methods are for the bridge,
+// and never wait for it, since it may be stuck on the disk.
 type Reader struct {
 	Options
-	shards   []*shardReader
-	turn     int
-	wake     chan struct{}
-	batches  chan *Batch
-	recycled chan *Batch
-	failures int
-	pauses   backoff.ExponentialBackOff
+	batches chan *Batch
+	grown   chan struct{} // a log has more
+	ordered chan struct{} // the bridge has changed something
+	out     atomic.Int32  // batches that the bridge has
+
+	// Owned by Run.
+	shards           []*shardReader
+	reading, sending int // whose turn it is
+	demand           Demand
+	seeks            int
+	blockMemory      int
+	pass             pass
+	failures         int
+	pauses           backoff.ExponentialBackOff
 
 	mu     sync.Mutex
+	orders orders
 	status Status
+}
+
+type orders struct {
+	demand  Demand
+	seeks   int
+	cursors []cursor.State // of the last seek
 }
 
 // Status is what a reader shows of itself.
 type Status struct {
-	// Oldest is the receive time of the oldest record that it holds, or zero.
+	// Oldest is the receive time of the oldest record not handed over, or zero.
 	Oldest time.Time
-	// Error is why it cannot read, or "".
-	Error      string
+	// Error is why it cannot read, or nil.
+	Error      error
 	ErrorSince time.Time
 }
 
-// New returns a reader that has read nothing yet.
+// New returns a reader whose demand is None.
 func New(options Options) *Reader {
 	r := &Reader{
-		Options: options, wake: make(chan struct{}, 1), batches: make(chan *Batch), recycled: make(chan *Batch, 2),
+		Options: options, batches: make(chan *Batch), grown: make(chan struct{}, 1), ordered: make(chan struct{}, 1),
 		pauses: backoff.ExponentialBackOff{InitialInterval: 2 * pollInterval, Multiplier: 2, MaxInterval: 250 * time.Millisecond},
 	}
 	for i, shard := range r.Shards {
-		shard.Log.Notify(r.wake)
-		r.shards = append(r.shards, &shardReader{Shard: shard, index: i, limits: r.Limits})
+		s := &shardReader{Shard: shard, index: i, limits: r.Limits}
+		shard.Log.Notify(r.grown)
+		shard.Log.Admit(func(h block.Header) bool { return r.admit(s, h) })
+		r.shards = append(r.shards, s)
 	}
 	return r
 }
 
-// Batches is closed once the reader is finishing and has handed everything over.
+// Batches must each be given back through Recycle.
 func (r *Reader) Batches() <-chan *Batch { return r.batches }
+
+// IsCurrent reports false for a batch that was read before the last Seek.
+func (r *Reader) IsCurrent(b *Batch) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return b.seeks == r.orders.seeks
+}
 
 // Recycle takes back a batch that no sink is reading any more.
 func (r *Reader) Recycle(b *Batch) {
-	if cap(b.arena) > r.Limits.Bytes {
-		return // one huge record must not pin its memory
+	r.Memory.Give(b.Memory)
+	b.free()
+	r.out.Add(-1)
+	r.wake()
+}
+
+// SetDemand takes effect soon.
+func (r *Reader) SetDemand(demand Demand) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.orders.demand != demand {
+		r.orders.demand = demand
+		r.wake()
 	}
-	*b = Batch{Records: b.Records[:0], arena: b.arena[:0]}
+}
+
+// Seek discards what has been read ahead, and goes on from a cursor in each shard.
+// It sets the demand to None.
+func (r *Reader) Seek(cursors []cursor.State) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.orders = orders{None, r.orders.seeks + 1, cursors}
+	r.wake()
+}
+
+func (r *Reader) wake() {
 	select {
-	case r.recycled <- b:
+	case r.ordered <- struct{}{}:
 	default:
 	}
 }
@@ -88,37 +153,39 @@ func (r *Reader) Status() Status {
 	return r.status
 }
 
-// Run reads until it has finished, or stop is closed.
+// Run reads until stop is closed.
 func (r *Reader) Run(stop <-chan struct{}) {
 	for _, shard := range r.shards {
 		defer shard.Log.Close()
 	}
+	defer r.discard()
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for finishing := r.Finishing; ; {
-		pause, err := r.readAll()
-		ready, untilNext := r.nextReady(finishing == nil || r.Hurry())
-		if finishing == nil && err == nil && !slices.ContainsFunc(r.shards, func(s *shardReader) bool { return s.batch != nil }) {
-			close(r.batches)
-			return
-		}
-		wake := r.wake
-		if pause > 0 {
-			wake, untilNext = nil, min(untilNext, pause)
-		}
-		if !slices.ContainsFunc(r.shards, func(s *shardReader) bool { return s.batch == nil || !s.batch.full }) {
-			wake = nil // there is no room for more, as while the sink is down
+		r.takeOrders()
+		hadOut := r.out.Load() > 0
+		r.readAll()
+		r.report()
+		ready, untilNext := r.nextReady(finishing == nil, hadOut)
+		grown := r.grown
+		if pause := r.pause(); pause > 0 {
+			grown, untilNext = nil, min(untilNext, pause)
+		} else if r.pass.blocked {
+			grown = nil
 		}
 		var out chan<- *Batch
-		var shard int // noted first, since a batch that is sent belongs to the bridge
+		var from *shardReader // noted first, since a batch that is sent belongs to the bridge
 		if ready != nil {
-			out, shard = r.batches, ready.Shard
+			out, from = r.batches, r.shards[ready.Shard]
 		}
 		timer.Reset(untilNext)
 		select {
 		case out <- ready:
-			r.shards[shard].batch, r.turn = nil, shard+1
-		case <-wake:
+			r.out.Add(1)
+			from.batch, r.sending = nil, from.index+1
+		case <-grown:
+		case <-r.ordered:
+		case <-r.Memory.Available:
 		case <-timer.C:
 		case <-finishing:
 			finishing = nil
@@ -128,77 +195,86 @@ func (r *Reader) Run(stop <-chan struct{}) {
 	}
 }
 
-// readAll returns how long to pause before reading again, or 0 to wait until a
-// log grows.
-func (r *Reader) readAll() (pause time.Duration, failure error) {
-	for _, shard := range r.shards {
-		progressed, err := shard.read(r.emptyBatch)
-		if progressed {
-			pause = min(pollInterval, r.Limits.Linger)
-		}
-		if err != nil {
-			failure = err
-		}
+func (r *Reader) takeOrders() {
+	r.mu.Lock()
+	orders := r.orders
+	r.mu.Unlock()
+	r.demand = orders.demand
+	if orders.seeks == r.seeks {
+		return
 	}
-	r.report(failure)
-	if failure != nil {
-		return r.pauses.NextBackOff(), failure
+	r.seeks = orders.seeks
+	r.discard()
+	for i, s := range r.shards {
+		s.Cursor = orders.cursors[i]
+		s.Log.Seek(s.Cursor.Position)
+	}
+}
+
+// pause returns how long to leave the logs alone, or 0 to read as soon as they grow.
+func (r *Reader) pause() time.Duration {
+	if r.pass.err != nil {
+		return r.pauses.NextBackOff()
 	}
 	r.pauses.Reset()
-	return pause, nil
+	if r.pass.progressed {
+		return min(pollInterval, r.Limits.Linger)
+	}
+	return 0
 }
 
 // report says nothing of a single failure, since a segment may have been renamed
 // just as it was opened.
-func (r *Reader) report(err error) {
-	if err == nil && r.failures > 1 {
-		r.Log.Info("the buffer can be read again")
+func (r *Reader) report() {
+	var oldest time.Time
+	for _, s := range r.shards {
+		if t := s.oldest(); !t.IsZero() && (oldest.IsZero() || t.Before(oldest)) {
+			oldest = t
+		}
 	}
-	if err != nil && r.failures == 1 {
+	status, err := r.Status(), r.pass.err
+	switch {
+	case err != nil:
+		r.failures++
+	case !r.pass.blocked || r.demand == None: // it has tried every shard
+		r.failures = 0
+	}
+	switch {
+	case r.failures == 0 && status.Error != nil:
+		r.Log.Info("the buffer can be read again")
+		status.Error = nil
+	case r.failures > 1 && status.Error == nil:
 		r.Log.Warn("cannot read the buffer; retrying, and skipping nothing", zap.Error(err))
+		status.Error, status.ErrorSince = err, time.Now()
+	case r.failures > 1 && err != nil:
+		status.Error = err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.failures++
-	switch {
-	case err == nil:
-		r.failures, r.status.Error = 0, ""
-	case r.failures == 2:
-		r.status.Error, r.status.ErrorSince = err.Error(), time.Now()
-	}
+	r.status = Status{oldest, status.Error, status.ErrorSince}
 }
 
 // nextReady returns the batch whose turn it is, or nil, and how long it is until
 // another one's linger ends.
-func (r *Reader) nextReady(hurry bool) (ready *Batch, untilNext time.Duration) {
+func (r *Reader) nextReady(finishing, hadOut bool) (ready *Batch, untilNext time.Duration) {
 	now, untilNext := time.Now(), time.Hour
-	var oldest time.Time
+	// The memory of the batch that is out will soon let a starved one grow.
+	if r.demand == None || hadOut && (r.pass.starved || r.demand == One) {
+		return nil, untilNext
+	}
+	hurry := finishing || r.pass.starved || r.Hurry()
 	for i := range r.shards {
-		b := r.shards[(r.turn+i)%len(r.shards)].batch
-		if b == nil {
-			continue
-		}
-		if len(b.Records) > 0 && (oldest.IsZero() || b.Records[0].Time.Before(oldest)) {
-			oldest = b.Records[0].Time
-		}
-		switch isReady := b.isReady(now, hurry); {
-		case isReady && ready == nil:
-			ready = b
-		case !isReady && !b.Resent:
+		switch b := r.shards[(r.sending+i)%len(r.shards)].batch; {
+		case b == nil || len(b.Records) == 0 && !b.full:
+		case !b.isReady(now, hurry) && !b.Resent:
 			untilNext = min(untilNext, b.due.Sub(now))
+		case b.isReady(now, hurry) && ready == nil:
+			ready = b
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.status.Oldest = oldest
-	return ready, untilNext
-}
-
-func (r *Reader) emptyBatch() *Batch {
-	select {
-	case b := <-r.recycled:
-		return b
-	default:
-		return new(Batch)
+	holding := slices.ContainsFunc(r.shards, func(s *shardReader) bool { return s.batch != nil })
+	if finishing && !holding && !r.pass.blocked && r.pass.err == nil && !hadOut {
+		return &Batch{Final: true, seeks: r.seeks}, untilNext
 	}
+	return ready, untilNext
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages/memory"
 	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
@@ -25,16 +26,20 @@ type fakeLog struct {
 	end    wab.Position
 	err    error
 	wake   chan<- struct{}
+	admit  func(block.Header) bool
 }
 
 func (l *fakeLog) Notify(wake chan<- struct{})         { l.wake = wake }
 func (*fakeLog) SyncedAt(sinksdk.ID) (time.Time, bool) { return time.Time{}, false }
+func (l *fakeLog) Admit(admit func(block.Header) bool) { l.admit = admit }
+func (*fakeLog) Seek(wab.Position)                     {}
+func (*fakeLog) Rest()                                 {}
 func (*fakeLog) Close()                                {}
 
 func (l *fakeLog) Next() (chunk wab.Chunk, found bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.err != nil || len(l.chunks) == 0 {
+	if l.err != nil || len(l.chunks) == 0 || !l.admit(block.Header{Time: time.Now().UnixMicro()}) {
 		return chunk, false, l.err
 	}
 	chunk, l.chunks = l.chunks[0], l.chunks[1:]
@@ -85,8 +90,10 @@ func onRig(t *testing.T, pending uint64, test func(*testing.T, *rig)) {
 		r := &rig{t: t, finishing: make(chan struct{})}
 		r.Reader = New(Options{
 			Shards: []Shard{{&r.logs[0], cursor.State{Pending: pending}}, {Log: &r.logs[1]}},
-			Limits: sinksdk.Limits{Records: 3, Bytes: 100, Linger: time.Second}, Hurry: r.hurry.Load, Finishing: r.finishing, Log: zap.NewNop(),
+			Limits: sinksdk.Limits{Records: 3, Bytes: 100, Linger: time.Second}, Memory: memory.NewBudget(256<<20, 1, 2, 1).NewSink(),
+			Hurry: r.hurry.Load, Finishing: r.finishing, Log: zap.NewNop(),
 		})
+		r.SetDemand(Ahead)
 		go r.Run(t.Context().Done())
 		test(t, r)
 	})
@@ -141,8 +148,8 @@ func TestPendingRangeComesAgainWholeWhateverTheLimits(t *testing.T) {
 
 func TestShardsTakeTurns(t *testing.T) {
 	onRig(t, 0, func(t *testing.T, r *rig) {
-		r.logs[0].add(t, "abcdef")
-		r.logs[1].add(t, "uvwxyz")
+		r.logs[0].add(t, "abc def")
+		r.logs[1].add(t, "uvw xyz")
 		r.want(pollInterval, "0abc 0uvw 3def 3xyz")
 	})
 }
@@ -157,8 +164,11 @@ func TestHurryAndFinishEndTheLinger(t *testing.T) {
 		r.want(pollInterval, "")
 		start := time.Now()
 		close(r.finishing)
-		if last, end := <-r.Batches(), <-r.Batches(); len(last.Records) != 1 || end != nil || time.Since(start) > 0 {
-			t.Errorf("got %+v and %+v after %v", last, end, time.Since(start))
+		last := <-r.Batches()
+		records := len(last.Records)
+		r.Recycle(last)
+		if end := <-r.Batches(); records != 1 || !end.Final || time.Since(start) > 0 {
+			t.Errorf("got %d records and %+v after %v", records, end, time.Since(start))
 		}
 	})
 }
@@ -176,8 +186,8 @@ func TestLogThatCannotBeReadIsShownAndRetried(t *testing.T) {
 		during := r.Status().Error
 		fail(nil)
 		r.want(time.Second, "0abc")
-		if during != "EIO" || r.Status().Error != "" {
-			t.Errorf("it showed %q, and then %q", during, r.Status().Error)
+		if during == nil || r.Status().Error != nil {
+			t.Errorf("it showed %v, and then %v", during, r.Status().Error)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
@@ -13,8 +14,11 @@ import (
 // methods.
 type Log interface {
 	Next() (wab.Chunk, bool, error)
+	Admit(func(block.Header) bool)
 	Notify(chan<- struct{})
 	SyncedAt(sinksdk.ID) (time.Time, bool)
+	Seek(wab.Position)
+	Rest()
 	Close()
 }
 
@@ -31,50 +35,35 @@ type shardReader struct {
 	limits sinksdk.Limits
 	chunk  wab.Chunk // read, and not yet in a batch
 	batch  *Batch    // nil until there is something to put in it
+	// unread is the receive time of the next block, if that was seen and not read.
+	unread time.Time
+	// hadTurn says that it has filled a batch, so the next shard is due.
+	hadTurn bool
 }
 
-// read goes on until the batch is full or the log has no more. It reports whether
-// it read anything.
-func (s *shardReader) read(emptyBatch func() *Batch) (progressed bool, err error) {
-	for s.batch == nil || !s.batch.full {
-		if s.chunk.Records.Len() == 0 && s.chunk.Lost == 0 {
-			var found bool
-			s.chunk, found, err = s.Log.Next()
-			if !found && err == nil && s.batch != nil && s.batch.Resent {
-				s.batch.full = true // the log no longer holds the rest of it
-			}
-			if !found {
-				return progressed, err
-			}
-		}
-		if s.batch == nil {
-			s.begin(emptyBatch())
-		}
-		s.fill(s.batch)
-		progressed = true
-	}
-	return progressed, nil
-}
+func (s *shardReader) hasChunk() bool { return s.chunk.Records.Len() > 0 || s.chunk.Lost > 0 }
 
-func (s *shardReader) begin(b *Batch) {
-	s.batch = b
-	b.Shard, b.Start = s.index, s.chunk.After
+func (s *shardReader) isFull() bool { return s.batch != nil && s.batch.full }
+
+func (s *shardReader) begin(seeks int) {
+	b := idleBatches.Get().(*Batch)
+	s.batch, b.Shard, b.Start, b.seeks = b, s.index, s.chunk.After, seeks
 	b.Resent = b.Start.Run == s.Cursor.Run && b.Start.Seq < s.Cursor.Pending
 	if !b.Resent {
 		s.Cursor.Pending = 0
 	}
 }
 
-// fill moves records from the chunk to the batch.
-func (s *shardReader) fill(b *Batch) {
-	chunk, wasEmpty := &s.chunk, len(b.Records) == 0
-	follows := chunk.After.Run == b.Start.Run && chunk.After.Seq == b.Start.Seq+uint64(len(b.Records))
-	if !follows || chunk.Lost > 0 {
+// fill moves records from the chunk to the batch, for as long as afford finds the
+// memory for them. It reports false if it did not.
+func (s *shardReader) fill(afford func(b *Batch, cost int) bool) bool {
+	b, chunk := s.batch, &s.chunk
+	if end := b.End(); chunk.After.Run != end.Run || chunk.After.Seq != end.Seq || chunk.Lost > 0 {
 		b.full = true
-		if wasEmpty {
+		if len(b.Records) == 0 {
 			b.Lost, chunk.Lost = chunk.Lost, 0
 		}
-		return
+		return true
 	}
 	maxRecords, maxBytes := s.limits.Records, s.limits.Bytes
 	if b.Resent {
@@ -84,21 +73,26 @@ func (s *shardReader) fill(b *Batch) {
 	var received time.Time
 	lastMicros := int64(math.MinInt64)
 	for !b.full && chunk.Records.Len() > 0 {
-		if len(b.Records) > 0 && b.bytes+chunk.Records.NextSize() > maxBytes {
+		size := chunk.Records.NextSize()
+		if len(b.Records) > 0 && b.bytes+size > maxBytes {
 			b.full = true
 			break
+		}
+		if cost := recordCost(size); cost > b.credit && !afford(b, cost) {
+			return false
 		}
 		payload, micros := chunk.Records.Next()
 		if micros != lastMicros {
 			received, lastMicros = time.UnixMicro(micros).UTC(), micros
 		}
 		chunk.After.Seq++
-		b.Records = append(b.Records, sinksdk.Record{ID: b.Start.Run.ID(chunk.After.Seq), Time: received, Payload: b.copyPayload(payload, s.limits.Bytes)})
+		b.Records = append(b.Records, sinksdk.Record{ID: b.Start.Run.ID(chunk.After.Seq), Time: received, Payload: b.copyPayload(payload)})
 		b.full = len(b.Records) >= maxRecords || b.bytes >= maxBytes
+		if len(b.Records) == 1 {
+			s.startLinger(b)
+		}
 	}
-	if wasEmpty {
-		s.startLinger(b)
-	}
+	return true
 }
 
 // startLinger counts from the first record's receipt. The time already waited is
@@ -110,4 +104,13 @@ func (s *shardReader) startLinger(b *Batch) {
 	if syncedAt, known := s.Log.SyncedAt(first.ID); known {
 		b.SyncedAt = syncedAt
 	}
+}
+
+// oldest returns the receive time of its first record that is not handed over, or
+// zero if none is known.
+func (s *shardReader) oldest() time.Time {
+	if s.batch != nil && len(s.batch.Records) > 0 {
+		return s.batch.Records[0].Time
+	}
+	return s.unread
 }

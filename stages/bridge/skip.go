@@ -1,0 +1,62 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/penstock-buffer/penstock/codecs/setting"
+	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
+)
+
+// Skip gives up the backlog before a position in each of those shards, and returns
+// how many records that was.
+func (b *Bridge) Skip(ctx context.Context, targets map[int]wab.Position) (skipped uint64, err error) {
+	err = b.do(ctx, func() error {
+		for _, c := range b.Store.Shards {
+			to, wanted := targets[c.Shard]
+			if from := c.State(); wanted && to.IsPast(from.Position) && !from.IsSplitBy(to) {
+				skipped += b.skipShard(c, to)
+			}
+		}
+		b.rereading = false
+		b.seek()
+		return b.Store.SyncCursors()
+	})
+	return skipped, err
+}
+
+func (b *Bridge) skipShard(c *store.Cursor, to wab.Position) uint64 {
+	// The log comes first, so that a crash cannot leave a skip unrecorded.
+	records := c.RecordsBefore(to)
+	b.Log.Warn("an operator gave up records", zap.Int("shard", c.Shard), zap.Uint64("records", records),
+		zap.Stringer("after", c.State().Position), zap.Stringer("through", to))
+	b.metrics.skipped.Add(float64(records))
+	if b.live != nil && b.live.cursor == c {
+		b.dropLive()
+		b.status.setOldest(time.Time{})
+	}
+	c.Set(cursor.State{Position: to})
+	return records
+}
+
+// describeReadError adds the remedy for a segment that never reads again.
+func (b *Bridge) describeReadError(err error) string {
+	unreadable, ok := errors.AsType[*wab.UnreadableError](err)
+	if !ok {
+		return err.Error()
+	}
+	command := "penstock sink skip " + b.Spec.Config.Name
+	if b.Spec.Config.Stream != setting.DefaultStream {
+		command += " --stream " + b.Spec.Config.Stream
+	}
+	if !unreadable.NextTime.IsZero() {
+		command += " --until " + unreadable.NextTime.Format(time.RFC3339Nano)
+	}
+	return fmt.Sprintf("%s; if the file is lost for good, give it up with `%s`", err, command)
+}

@@ -1,0 +1,75 @@
+package deadletter
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/penstock-buffer/penstock/platform/disk"
+)
+
+// DamagedSuffix ends the name of the copy that is kept of a damaged file.
+const DamagedSuffix = ".damaged"
+
+// Loss describes what a file has lost, or is "". Bad bytes at the end of the last
+// file may be an append that a crash cut short, which is no loss, but only while
+// the sink has records that it could have been rejecting.
+func (f File) Loss(hasBacklog bool) string {
+	bad := f.DamagedBytes
+	if !f.IsLast || !hasBacklog || f.hasBadPages {
+		bad += f.TailBytes
+	}
+	if bad == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d bytes of dead letters fail their checksum", bad)
+}
+
+// mend deals with the bad bytes in a file that is found at the start.
+func (s *Store) mend(file File, hasBacklog bool) error {
+	if file.IsLast && hasBacklog && !file.hasBadPages && s.isTorn(file) {
+		s.Log.Warn("a crash cut a write of dead letters short; their records are sent again", zap.String("file", file.Path))
+		return s.replace(file.number, file.Letters)
+	}
+	s.Report(file.Path, file.Loss(false), 1)
+	if file.hasBadPages {
+		return nil // they may read again, so the file stays as long as it can
+	}
+	return s.rewrite(file, file.Letters)
+}
+
+// isTorn reports whether a file's gaps all lie past its last letter that the
+// cursor has passed. A power cut can keep the end of an append without its start.
+func (s *Store) isTorn(file File) bool {
+	var sound []byte
+	for _, letter := range file.Letters {
+		if _, ahead := s.ahead[letter.ID]; !ahead {
+			sound = appendLetter(sound, letter, seedOf(file.number))
+		}
+	}
+	return bytes.HasPrefix(file.content, sound)
+}
+
+// rewrite is replace, with a copy kept of a file that is damaged. Otherwise nothing
+// would show afterwards that letters were lost.
+func (s *Store) rewrite(file File, letters []Letter) error {
+	if file.isDamaged() || file.lostLetters > 0 {
+		if err := writeDurably(s.FS, strings.TrimSuffix(file.Path, Suffix)+DamagedSuffix, disk.Create, file.content, 0); err != nil {
+			return err
+		}
+		if err := s.FS.SyncDir(s.Dir); err != nil {
+			return err
+		}
+	}
+	return s.replace(file.number, letters)
+}
+
+// Close begins an empty file, which shows that the last append to the one before
+// it was finished. Bad bytes at that one's end are then known to be damage.
+func (s *Store) Close() {
+	if n := len(s.files); n > 0 && s.files[n-1].size > 0 && !s.failedAppend {
+		_ = writeDurably(s.FS, filePath(s.Dir, s.nextNumber), disk.Create, nil, 0) // without it, as after a crash
+	}
+}

@@ -1,0 +1,126 @@
+package offline
+
+import (
+	"errors"
+	"time"
+
+	"github.com/penstock-buffer/penstock/platform/disk"
+	"github.com/penstock-buffer/penstock/stages/store"
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
+)
+
+// Skip is the part of a sink's backlog in one shard that is to be given up.
+type Skip struct {
+	Shard    int
+	From, To wab.Position
+	Records  uint64
+}
+
+// PlanSkip finds a sink's backlog up to the first record that was received at or
+// after a time, or all of it for the zero time.
+func (f Folder) PlanSkip(sink Sink, until time.Time) (skips []Skip, err error) {
+	shards, err := f.shards(sink.Stream)
+	for _, s := range shards {
+		saved := s.cursors[sink.Name]
+		skip := Skip{Shard: s.number, From: saved.Position}
+		if skip.To, err = s.skipTarget(saved.Position, until); err != nil {
+			return nil, err
+		}
+		skip.Records = s.backlog(skip.From) - s.backlog(skip.To)
+		if !saved.IsSplitBy(skip.To) && skip.To != skip.From {
+			skips = append(skips, skip)
+		}
+	}
+	return skips, err
+}
+
+// CountSkipped adds up the records.
+func CountSkipped(skips []Skip) (records uint64) {
+	for _, skip := range skips {
+		records += skip.Records
+	}
+	return records
+}
+
+var errFound = errors.New("found")
+
+func (s *shard) skipTarget(to wab.Position, until time.Time) (wab.Position, error) {
+	for i, segment := range s.Segments {
+		unreadable := s.Unreadable[segment.Number]
+		switch {
+		case to.Segment > segment.Number || to.Remaining(segment) == 0 && unreadable == nil:
+		case !until.IsZero() && !s.beginsBy(i+1, until):
+			if unreadable != nil {
+				return to, nil
+			}
+			err := s.Read(segment, to, func(chunk wab.Chunk) error {
+				for to = chunk.After; chunk.Records.Len() > 0; to.Seq++ {
+					if _, micros := chunk.Records.Next(); micros >= until.UnixMicro() {
+						return errFound
+					}
+				}
+				return nil
+			}, func(wab.Damage) {})
+			if errors.Is(err, errFound) {
+				return to, nil
+			}
+			if err != nil && !errors.Is(err, wab.ErrFreed) {
+				return to, err
+			}
+		case unreadable != nil:
+			to = wab.Position{Segment: segment.Number + 1}
+		default:
+			to = wab.Position{Segment: segment.Number, Run: segment.Run, Seq: segment.Last}
+		}
+	}
+	return to, nil
+}
+
+// beginsBy reports whether the first readable segment from that index on begins at
+// or before a time. Those before it can then be skipped without being read.
+func (s *shard) beginsBy(index int, until time.Time) bool {
+	for _, segment := range s.Segments[index:] {
+		if header, err := s.FirstHeader(segment); err == nil && header.Count > 0 {
+			return header.Time <= until.UnixMicro()
+		}
+	}
+	return false
+}
+
+// ApplySkip moves a sink's cursors as PlanSkip says, and returns what it did.
+func ApplySkip(locked *store.Folder, sink Sink, until time.Time) ([]Skip, error) {
+	f := Folder{locked.FS, locked.Dir}
+	// A torn write of dead letters can be told from damage only while its records
+	// are in the backlog, so it is mended first.
+	if _, _, err := f.openLetters(sink); err != nil {
+		return nil, err
+	}
+	skips, err := f.PlanSkip(sink, until)
+	for _, skip := range skips {
+		saved, err := cursor.Load(f.FS, f.layout(sink.Stream).Cursor(sink.Name, skip.Shard))
+		if err == nil {
+			err = saved.Save(cursor.State{Position: skip.To})
+			saved.Close()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return skips, err
+}
+
+// Forget gives up a sink's backlog and dead letters, or a whole stream. The sink's
+// cursors stay, so that it gets nothing twice if it is in the settings after all.
+func Forget(locked *store.Folder, what Sink) error {
+	if what.Name == "" {
+		return locked.ForgetStream(what.Stream)
+	}
+	if _, err := ApplySkip(locked, what, time.Time{}); err != nil {
+		return err
+	}
+	if err := disk.RemoveTree(locked.FS, locked.Layout(what.Stream).DeadLetters(what.Name)); err != nil {
+		return err
+	}
+	return locked.MarkAbsent(what.Stream, what.Name)
+}
