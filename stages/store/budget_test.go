@@ -71,7 +71,7 @@ func TestRecordsLeaveDeadLettersTheirShareOfTheCap(t *testing.T) {
 	for seq := uint64(1); err == nil && r.disk.Used()-lastReserveSize <= maxDisk; seq++ {
 		_, err = r.reject(seq)
 	}
-	if used := r.disk.Used(); !errors.Is(err, deadletter.ErrFull) || used > maxDisk || used < maxDisk-2*segmentSize {
+	if used := r.disk.Used() - lastReserveSize; !errors.Is(err, deadletter.ErrFull) || used > maxDisk || used < maxDisk-2*segmentSize {
 		t.Errorf("dead letters ended with %v at %d bytes, want a refusal just below %d", err, used, maxDisk)
 	}
 }
