@@ -40,21 +40,19 @@ type Builder struct {
 
 // Add adds one record.
 func (b *Builder) Add(record []byte) {
-	b.raw = AppendRecord(b.withHeader(), record)
+	b.raw = AppendRecord(b.withRoom(LengthSize+len(record)), record)
 	b.count++
 }
 
 // AddEncoded adds count records that are already encoded as by AppendRecord.
 func (b *Builder) AddEncoded(records []byte, count int) {
-	b.raw = append(b.withHeader(), records...)
+	b.raw = append(b.withRoom(len(records)), records...)
 	b.count += count
 }
 
-func (b *Builder) withHeader() []byte {
-	if len(b.raw) > 0 {
-		return b.raw
-	}
-	return slices.Grow(b.raw, HeaderSize)[:HeaderSize]
+// withRoom leaves room for the padding too, or Pack would copy a huge record again.
+func (b *Builder) withRoom(size int) []byte {
+	return slices.Grow(b.raw, HeaderSize+size+padRoom)[:max(len(b.raw), HeaderSize)]
 }
 
 // Count returns the number of records.
@@ -130,7 +128,7 @@ func (m *Merger) Size() int { return len(m.records.raw) + len(m.table) }
 func (m *Merger) Pack(encoder *compression.Encoder, method compression.Method) []byte {
 	m.endSpan()
 	m.whole.Reset()
-	m.whole.raw = AppendRecord(m.whole.withHeader(), m.table)
+	m.whole.raw = AppendRecord(m.whole.withRoom(0), m.table)
 	m.whole.AddEncoded(m.records.Body(), m.records.count)
 	m.records.Reset()
 	m.table = m.table[:0]

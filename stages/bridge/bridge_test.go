@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/guard"
+	"github.com/penstock-buffer/penstock/stages/memory"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
@@ -261,5 +262,25 @@ func TestSinkThatHangsDelaysAStopOnlyByItsGrace(t *testing.T) {
 		}
 		r.wantHistory("open a") // and no Close while Write runs
 		time.Sleep(time.Hour)
+	})
+}
+
+func TestHoldingSinkLeavesTheCommonMemoryToOthersAndSendsTheSameBatchAgain(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		// Each sink's own share is smaller than a batch.
+		r.budget, r.sink.stable = memory.NewBudget(6<<20, 1, 1, 100), true
+		r.sink.answer(nil, errDestination, errDestination)
+		r.start().pushLetters("a")
+		time.Sleep(time.Second)
+		r.pushLetters("bc")
+		time.Sleep(r.Spec.Limits.Linger)
+		r.pushLetters("d")
+		synctest.Wait()
+		other := r.budget.NewSink()
+		if s := r.Snapshot(); !s.Holding || s.Oldest.IsZero() || !other.Take(1<<20, memory.Spare) {
+			t.Errorf("it keeps memory of the common part, or is shown as %+v", s)
+		}
+		r.wantDelivered("a", "b", "c", "d") // although the other keeps it all
+		r.wantHistory("open a bc close open bc close open bc d")
 	})
 }

@@ -17,6 +17,7 @@ func (*submission) Flush() {}
 
 func (s *submission) addTo(batch *stages.Batch) {
 	batch.Records.AddEncoded(s.records, s.count)
+	s.records = nil // they may be huge, and need not be held until the ack
 	batch.Add(stages.Request{From: s, Tier: s.tier, Count: s.count, Last: true}, s.received)
 }
 
