@@ -17,7 +17,7 @@ import (
 
 const (
 	// pageSize is the unit in which bodies are buffered.
-	pageSize = 8 << 10
+	pageSize = 16 << 10
 	// mediumBody covers the usual batch of lines.
 	mediumBody = memory.MediumInput
 

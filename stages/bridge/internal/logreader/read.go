@@ -22,7 +22,6 @@ type pass struct {
 	blocked bool
 	// starved says that memory is what blocks it.
 	starved bool
-	err     error
 }
 
 // readAll takes the shards in turn. It finishes one shard's block before it goes on
@@ -65,8 +64,9 @@ func (r *Reader) peekAll() {
 func (r *Reader) next(s *shardReader) (found bool) {
 	var err error
 	s.chunk, found, err = s.Log.Next()
-	if err != nil {
-		r.pass.err = err
+	s.failures, s.err = s.failures+1, err
+	if err == nil {
+		s.failures = 0
 	}
 	if !found && err == nil && !r.pass.starved && s.batch != nil && s.batch.Resent {
 		s.batch.full = true // the log no longer holds the rest of it
@@ -149,7 +149,7 @@ func (r *Reader) discard() {
 			r.Memory.Give(s.batch.Memory)
 			s.batch.free()
 		}
-		*s = shardReader{Shard: s.Shard, index: s.index, limits: s.limits}
+		*s = shardReader{Shard: s.Shard, index: s.index, limits: s.limits, failures: s.failures, err: s.err}
 		r.rest(s)
 	}
 	r.Memory.Give(0)

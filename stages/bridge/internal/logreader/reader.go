@@ -64,7 +64,6 @@ type Reader struct {
 	seeks            int
 	blockMemory      int
 	pass             pass
-	failures         int
 	pauses           backoff.ExponentialBackOff
 
 	mu     sync.Mutex
@@ -213,7 +212,7 @@ func (r *Reader) takeOrders() {
 
 // pause returns how long to leave the logs alone, or 0 to read as soon as they grow.
 func (r *Reader) pause() time.Duration {
-	if r.pass.err != nil {
+	if r.hasFailed() {
 		return r.pauses.NextBackOff()
 	}
 	r.pauses.Reset()
@@ -223,35 +222,33 @@ func (r *Reader) pause() time.Duration {
 	return 0
 }
 
+func (r *Reader) hasFailed() bool {
+	return slices.ContainsFunc(r.shards, func(s *shardReader) bool { return s.err != nil })
+}
+
 // report says nothing of a single failure, since a segment may have been renamed
 // just as it was opened.
 func (r *Reader) report() {
-	var oldest time.Time
+	before := r.Status()
+	status := Status{ErrorSince: before.ErrorSince}
 	for _, s := range r.shards {
-		if t := s.oldest(); !t.IsZero() && (oldest.IsZero() || t.Before(oldest)) {
-			oldest = t
+		if t := s.oldest(); !t.IsZero() && (status.Oldest.IsZero() || t.Before(status.Oldest)) {
+			status.Oldest = t
+		}
+		if s.failures > 1 {
+			status.Error = s.err
 		}
 	}
-	status, err := r.Status(), r.pass.err
 	switch {
-	case err != nil:
-		r.failures++
-	case !r.pass.blocked || r.demand == None: // it has tried every shard
-		r.failures = 0
-	}
-	switch {
-	case r.failures == 0 && status.Error != nil:
+	case status.Error == nil && before.Error != nil:
 		r.Log.Info("the buffer can be read again")
-		status.Error = nil
-	case r.failures > 1 && status.Error == nil:
-		r.Log.Warn("cannot read the buffer; retrying, and skipping nothing", zap.Error(err))
-		status.Error, status.ErrorSince = err, time.Now()
-	case r.failures > 1 && err != nil:
-		status.Error = err
+	case status.Error != nil && before.Error == nil:
+		r.Log.Warn("cannot read the buffer; retrying, and skipping nothing", zap.Error(status.Error))
+		status.ErrorSince = time.Now()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.status = Status{oldest, status.Error, status.ErrorSince}
+	r.status = status
 }
 
 // nextReady returns the batch whose turn it is, or nil, and how long it is until
@@ -273,7 +270,7 @@ func (r *Reader) nextReady(finishing, hadOut bool) (ready *Batch, untilNext time
 		}
 	}
 	holding := slices.ContainsFunc(r.shards, func(s *shardReader) bool { return s.batch != nil })
-	if finishing && !holding && !r.pass.blocked && r.pass.err == nil && !hadOut {
+	if finishing && !holding && !r.pass.blocked && !r.hasFailed() && !hadOut {
 		return &Batch{Final: true, seeks: r.seeks}, untilNext
 	}
 	return ready, untilNext

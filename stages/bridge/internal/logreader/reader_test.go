@@ -46,6 +46,12 @@ func (l *fakeLog) Next() (chunk wab.Chunk, found bool, err error) {
 	return chunk, true, nil
 }
 
+func (l *fakeLog) fail(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = err
+}
+
 // add takes words: each is a block of one-letter records, "-" a lost record, and
 // "/" the start of another run.
 func (l *fakeLog) add(t *testing.T, words string) {
@@ -175,19 +181,43 @@ func TestHurryAndFinishEndTheLinger(t *testing.T) {
 
 func TestLogThatCannotBeReadIsShownAndRetried(t *testing.T) {
 	onRig(t, 0, func(t *testing.T, r *rig) {
-		fail := func(err error) {
-			r.logs[0].mu.Lock()
-			defer r.logs[0].mu.Unlock()
-			r.logs[0].err = err
-		}
-		fail(errors.New("EIO"))
+		r.logs[0].fail(errors.New("EIO"))
 		r.logs[0].add(t, "abc")
 		r.want(time.Minute, "")
 		during := r.Status().Error
-		fail(nil)
+		r.logs[0].fail(nil)
 		r.want(time.Second, "0abc")
 		if during == nil || r.Status().Error != nil {
 			t.Errorf("it showed %v, and then %v", during, r.Status().Error)
 		}
+	})
+}
+
+func TestReadErrorEndsWithTheFirstGoodReadOfALongBacklog(t *testing.T) {
+	onRig(t, 0, func(t *testing.T, r *rig) {
+		r.logs[0].fail(errors.New("EIO"))
+		r.logs[0].add(t, "abc def ghi")
+		time.Sleep(time.Minute)
+		r.logs[0].fail(nil)
+		time.Sleep(time.Second)
+		if err := r.Status().Error; err != nil {
+			t.Errorf("with a full batch waiting, it still shows %v", err)
+		}
+	})
+}
+
+func TestNothingIsReadWithoutDemandButTheBacklogsAgeIsKnown(t *testing.T) {
+	onRig(t, 0, func(t *testing.T, r *rig) {
+		r.SetDemand(None)
+		r.logs[1].add(t, "abc def")
+		r.want(time.Minute, "")
+		if oldest := r.Status().Oldest; time.Since(oldest) != time.Minute || len(r.logs[1].chunks) != 2 {
+			t.Errorf("the oldest is of %v, and %d blocks are unread", oldest, len(r.logs[1].chunks))
+		}
+		r.SetDemand(One)
+		first := <-r.Batches()
+		r.want(time.Minute, "")
+		r.Recycle(first)
+		r.want(0, "3def")
 	})
 }

@@ -39,6 +39,9 @@ type shardReader struct {
 	unread time.Time
 	// hadTurn says that it has filled a batch, so the next shard is due.
 	hadTurn bool
+	// failures counts the reads that have failed in a row, the last with err.
+	failures int
+	err      error
 }
 
 func (s *shardReader) hasChunk() bool { return s.chunk.Records.Len() > 0 || s.chunk.Lost > 0 }
