@@ -1,7 +1,7 @@
 package file
 
 import (
-	"errors"
+	"bytes"
 	"hash/crc32"
 	"io"
 	"os"
@@ -21,13 +21,34 @@ type intent struct {
 	Last         sinksdk.ID
 }
 
-func newIntent(output os.FileInfo, lines []byte, last sinksdk.ID) intent {
-	next := intent{
-		Inode: inode(output), Offset: output.Size(), Size: int64(len(lines)),
-		CRC: crc32.Checksum(lines, castagnoli), Last: last,
+// pageSize divides the file offsets at which a kill or a power cut ends a write.
+const pageSize = 4096
+
+// plan is an intent with a checksum for each page of the file that it touches.
+// These identify a torn append without its records.
+type plan struct {
+	intent
+	sums []uint32
+}
+
+func newPlan(output os.FileInfo, last sinksdk.ID) plan {
+	return plan{intent: intent{Inode: inode(output), Offset: output.Size(), Last: last}}
+}
+
+// add extends the append.
+func (p *plan) add(lines []byte) {
+	copy(p.Head[min(p.Size, int64(len(p.Head))):], lines)
+	p.CRC = crc32.Update(p.CRC, castagnoli, lines)
+	for len(lines) > 0 {
+		inPage := int((p.Offset + p.Size) % pageSize)
+		if inPage == 0 || p.Size == 0 {
+			p.sums = append(p.sums, 0)
+		}
+		size, sum := min(pageSize-inPage, len(lines)), &p.sums[len(p.sums)-1]
+		*sum = crc32.Update(*sum, castagnoli, lines[:size])
+		p.Size += int64(size)
+		lines = lines[size:]
 	}
-	copy(next.Head[:], lines)
-	return next
 }
 
 // isComplete reports whether the file holds the whole append.
@@ -37,33 +58,50 @@ func (in intent) isComplete(file *os.File) (bool, error) {
 	return err == nil && size == in.Size && sum.Sum32() == in.CRC, err
 }
 
-// rewrite dirties the append's pages again. After a failed sync they can be
+// rewrite dirties a range's pages again. After a failed sync they can be
 // clean without being on disk, and a second sync alone would skip them.
-func (in intent) rewrite(file *os.File) error {
-	_, err := io.Copy(io.NewOffsetWriter(file, in.Offset), io.NewSectionReader(file, in.Offset, in.Size))
+func rewrite(file *os.File, offset, size int64) error {
+	_, err := io.Copy(io.NewOffsetWriter(file, offset), io.NewSectionReader(file, offset, size))
 	return err
 }
 
-// undo cuts off what was written of the append, and reports whether the file
-// now ends where it began. Bytes that may be another writer's are never cut.
-func (in intent) undo(file *os.File) (bool, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return false, err
+// isOwn reports whether the first bytes of the append's range are all known to
+// be the sink's. A power cut can leave zeros in place of pages not yet synced.
+func (in intent) isOwn(file *os.File, size int64, sums []uint32) (bool, error) {
+	page := make([]byte, pageSize)
+	if size <= int64(len(in.Head)) {
+		_, err := file.ReadAt(page[:size], in.Offset)
+		return err == nil && equalOrZero(page[:size], in.Head[:size]), err
 	}
-	if written := info.Size() - in.Offset; written <= 0 || written > in.Size {
-		return written == 0, nil
-	}
-	var head [len(in.Head)]byte
-	size, err := file.ReadAt(head[:], in.Offset)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return false, err
-	}
-	for i, b := range head[:size] {
-		// A power cut can leave zeros in place of pages that were not synced.
-		if b != in.Head[i] && b != 0 {
+	at, end := in.Offset, in.Offset+size
+	for _, sum := range sums {
+		part := page[:min(pageSize-at%pageSize, end-at)]
+		if _, err := file.ReadAt(part, at); err != nil {
+			return false, err
+		}
+		if crc32.Checksum(part, castagnoli) != sum && bytes.Count(part, []byte{0}) < len(part) {
 			return false, nil
 		}
+		at += int64(len(part))
 	}
-	return true, file.Truncate(in.Offset)
+	return at == end, nil
+}
+
+func equalOrZero(found, written []byte) bool {
+	for i, b := range found {
+		if b != written[i] && b != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// cut removes a range if it is still the end of the file, and reports whether
+// it was. Anything after it is another writer's.
+func cut(file *os.File, offset, size int64) (bool, error) {
+	info, err := file.Stat()
+	if err != nil || info.Size() != offset+size {
+		return false, err
+	}
+	return true, file.Truncate(offset)
 }

@@ -33,7 +33,7 @@ func TestRecoveryCutsOnlyTheSinksOwnBytes(t *testing.T) {
 	// Writing over the file keeps its inode, as deleting it and reusing the number does.
 	for name, content := range map[string]string{
 		"another file in the same inode":  "mine, all\n",
-		"lines after a torn write":        "a\nb\nc\nthe user's own\n",
+		"lines after a torn line":         "a\nb\ncthe user's own\n",
 		"lines in place of the write":     "a\nb\nown\n",
 		"shorter than the write's offset": "x\n",
 	} {

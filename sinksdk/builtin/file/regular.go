@@ -68,6 +68,9 @@ func (r *regularFile) Write(ctx context.Context, batch sinksdk.Batch) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if err := r.reconcile(r.state.marks.skip(batch.Records)); err != nil {
+		return err
+	}
 	info, err := r.followRotation()
 	if err != nil {
 		return err
@@ -80,21 +83,24 @@ func (r *regularFile) Write(ctx context.Context, batch sinksdk.Batch) error {
 	if len(lines) == 0 {
 		return err
 	}
-	if err := r.state.begin(newIntent(info, lines, batch.Records[len(batch.Records)-1].ID)); err != nil {
+	next := newPlan(info, batch.Records[len(batch.Records)-1].ID)
+	next.add(lines)
+	if err := r.state.begin(next); err != nil {
 		return err
 	}
-	if err := r.append(lines); err != nil {
+	written, err := r.output.Write(lines)
+	if err == nil {
+		err = r.syncOutput()
+	}
+	if err != nil {
 		// Undoing at once frees a full disk. Open settles the intent either way.
-		_, undoErr := r.state.pending.undo(r.output)
+		_, undoErr := cut(r.output, next.Offset, int64(written))
 		return errors.Join(err, undoErr)
 	}
 	return r.state.finish(true)
 }
 
-func (r *regularFile) append(lines []byte) error {
-	if _, err := r.output.Write(lines); err != nil {
-		return err
-	}
+func (r *regularFile) syncOutput() error {
 	if err := r.flush(r.output); err != nil {
 		return err
 	}

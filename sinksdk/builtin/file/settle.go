@@ -7,10 +7,14 @@ import (
 	"path/filepath"
 
 	"go.uber.org/zap"
+
+	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
 // settle ends the append that a crash or an error interrupted. A complete one
-// is kept and marked as written; part of one is cut off, to be written again.
+// is kept and marked as written. Part of one is cut off, to be written again, if
+// it is known to be the sink's up to the end of the file. Otherwise it is noted
+// as torn, and judged when its records come again.
 func (r *regularFile) settle() error {
 	if r.state.pending.Size == 0 {
 		return nil
@@ -19,35 +23,56 @@ func (r *regularFile) settle() error {
 	if err != nil {
 		return err
 	}
-	var kept, undone bool
-	if path != "" {
-		if kept, undone, err = r.keepOrUndo(path); err != nil {
-			return err
-		}
-	}
-	if !kept && !undone {
-		r.log.Warn("the file was changed or removed after an interrupted write; nothing is cut, and that batch may appear twice",
-			zap.String("path", r.path), zap.Stringer("last_id", r.state.pending.Last))
+	kept := false
+	if path == "" {
+		r.warnOfChange(r.state.pending.Last)
+	} else if kept, err = r.keepOrUndo(path); err != nil {
+		return err
 	}
 	return r.state.finish(kept)
 }
 
-func (r *regularFile) keepOrUndo(path string) (kept, undone bool, err error) {
+func (r *regularFile) keepOrUndo(path string) (kept bool, err error) {
 	file, err := openLocked(path, 0)
 	if err != nil {
-		return false, false, err
+		return false, err
 	}
 	defer func() { err = errors.Join(err, closeLocked(file)) }()
 	pending := r.state.pending
 	if kept, err = pending.isComplete(file); kept {
-		err = pending.rewrite(file)
+		err = rewrite(file, pending.Offset, pending.Size)
 	} else if err == nil {
-		undone, err = pending.undo(file)
+		err = r.undo(file, pending)
 	}
 	if err == nil {
 		err = r.flush(file)
 	}
-	return kept, undone, err
+	return kept, err
+}
+
+func (r *regularFile) undo(file *os.File, pending intent) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	size := min(info.Size()-pending.Offset, pending.Size)
+	if size < 0 {
+		r.warnOfChange(pending.Last)
+		return nil
+	}
+	undone, err := pending.isOwn(file, size, r.state.pageSums())
+	if undone {
+		undone, err = cut(file, pending.Offset, size)
+	}
+	if err == nil && !undone {
+		r.state.torn.add(pending, size)
+	}
+	return err
+}
+
+func (r *regularFile) warnOfChange(last sinksdk.ID) {
+	r.log.Warn("the file was changed or removed after an interrupted write; nothing is cut, so part of that batch may appear twice",
+		zap.String("path", r.path), zap.Stringer("last_id", last))
 }
 
 // findInode returns the name of the regular file with that inode, or "". It is

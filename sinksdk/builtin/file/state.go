@@ -18,6 +18,12 @@ import (
 //	CRC-32C of the rest | length of what follows | slotHeader | marks
 //
 // The CRC, the length and the version keep their places for good.
+//
+// Two parts are optional, and lie where a reader that does not know them never
+// looks. Each is tied to a checksum of the slot, so one that is stale is ignored.
+//
+//	after a slot's marks:  CRC-32C, continued from the slot's | tornAppends
+//	after both slots:      the pending append's page checksums, each XOR its CRC
 const (
 	stateName    = "state"
 	stateVersion = 1
@@ -40,6 +46,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type stateFile struct {
 	pending intent
 	marks   marks
+	torn    tornAppends
 	// lost says that neither slot could be read.
 	lost bool
 
@@ -100,13 +107,38 @@ func (s *stateFile) adopt(index int, slot []byte) error {
 		return err
 	}
 	s.lost, s.generation, s.pending, s.spare = false, header.Generation, header.Pending, 1-index
+	s.torn = decodeTorn(slot[slotPrefix+length:], binary.LittleEndian.Uint32(slot))
 	s.marks = make(marks, (len(body)-size)/len(sinksdk.ID{}))
 	return binary.Read(bytes.NewReader(body[size:]), binary.LittleEndian, s.marks)
 }
 
 // begin makes an intent durable, along with the marks so far.
-func (s *stateFile) begin(next intent) error {
-	s.pending = next
+func (s *stateFile) begin(next plan) error {
+	s.pending = next.intent
+	s.torn.endBefore(next.intent)
+	if next.Size > int64(len(next.Head)) {
+		sums := make([]byte, 0, 4*len(next.sums))
+		for _, sum := range next.sums {
+			sums = binary.LittleEndian.AppendUint32(sums, sum^next.CRC)
+		}
+		// A full disk must not stop delivery, and recovery is safe without them.
+		_, _ = s.file.WriteAt(sums, 2*slotSize)
+	}
+	return s.save()
+}
+
+// pageSums returns as many of the pending append's checksums as can be read.
+func (s *stateFile) pageSums() (sums []uint32) {
+	pages := (s.pending.Offset%pageSize + s.pending.Size + pageSize - 1) / pageSize
+	stored, _ := io.ReadAll(io.NewSectionReader(s.file, 2*slotSize, 4*pages))
+	for ; len(stored) >= 4; stored = stored[4:] {
+		sums = append(sums, binary.LittleEndian.Uint32(stored)^s.pending.CRC)
+	}
+	return sums
+}
+
+// save makes the state durable.
+func (s *stateFile) save() error {
 	if err := s.writeSpare(); err != nil {
 		return err
 	}
@@ -139,6 +171,9 @@ func (s *stateFile) writeSpare() error {
 	}
 	binary.LittleEndian.PutUint32(slot[4:], uint32(len(slot)-slotPrefix))
 	binary.LittleEndian.PutUint32(slot, crc32.Checksum(slot[4:], castagnoli))
+	if slot, err = s.torn.appendTo(slot, binary.LittleEndian.Uint32(slot)); err != nil {
+		return err
+	}
 	s.slot = slot
 	_, err = s.file.WriteAt(slot, int64(s.spare*slotSize))
 	return err
