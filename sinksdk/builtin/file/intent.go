@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
@@ -39,6 +40,7 @@ func newPlan(output os.FileInfo, last sinksdk.ID) plan {
 func (p *plan) add(lines []byte) {
 	copy(p.Head[min(p.Size, int64(len(p.Head))):], lines)
 	p.CRC = crc32.Update(p.CRC, castagnoli, lines)
+	p.sums = slices.Grow(p.sums, len(lines)/pageSize+2)
 	for len(lines) > 0 {
 		inPage := int((p.Offset + p.Size) % pageSize)
 		if inPage == 0 || p.Size == 0 {

@@ -3,10 +3,9 @@ package file
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
+	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -24,50 +23,69 @@ type regularFile struct {
 	encoder        encoder
 	flush          flushFunc
 
-	state  *stateFile
+	// mu keeps the watch on the output from running during a call.
+	mu    sync.Mutex
+	state *stateFile
+	// output is nil from when its file loses the path until the next write.
 	output *os.File
+	opened os.FileInfo
+	watch  *time.Timer
+	growth growth
 }
 
-func (r *regularFile) Open(context.Context) (err error) {
-	if r.state, err = openState(r.stateDir, r.flush); err != nil {
+func (r *regularFile) Open(context.Context) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state, err := openState(r.stateDir, r.flush, r.state)
+	if err != nil {
 		return err
 	}
+	r.state = state
 	if err = r.settle(); err == nil {
-		r.output, err = r.openOutput()
+		err = r.openOutput()
 	}
 	if err != nil {
 		return errors.Join(err, r.state.file.Close())
 	}
-	if info, err := r.output.Stat(); err == nil && info.Size() > 0 && r.state.lost {
+	if r.opened.Size() > 0 && r.state.lost {
 		r.log.Warn("the sink has no saved state for this file; its content is kept, and records already in it may be added again",
 			zap.String("path", r.path))
 	}
+	r.growth.check(r.output, uint64(r.opened.Size()), r.log)
 	return nil
-}
-
-func (r *regularFile) openOutput() (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(r.path), 0o750); err != nil {
-		return nil, err
-	}
-	// O_APPEND, so that truncation by logrotate leaves no hole.
-	output, err := openLocked(r.path, os.O_CREATE|os.O_APPEND)
-	if err != nil {
-		return nil, err
-	}
-	// The offset in an intent means nothing unless what precedes it is durable.
-	if err = r.flush(output); err == nil {
-		err = r.flush.folders(r.path)
-	}
-	if err != nil {
-		return nil, errors.Join(err, closeLocked(output))
-	}
-	return output, nil
 }
 
 func (r *regularFile) Write(ctx context.Context, batch sinksdk.Batch) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.followState(); err != nil {
+		return err
+	}
+	if err := r.append(batch); err != nil {
+		return err
+	}
+	return r.followState()
+}
+
+// followState saves the state anew if its file was removed or replaced, since
+// the next start would not find the marks.
+func (r *regularFile) followState() error {
+	if info, err := statIfSame(r.state.file.Name(), r.state.opened); info != nil || err != nil {
+		return err
+	}
+	state, err := openState(r.stateDir, r.flush, r.state)
+	if err != nil {
+		return err
+	}
+	_ = r.state.file.Close() // nobody will read it
+	r.state = state
+	return nil
+}
+
+func (r *regularFile) append(batch sinksdk.Batch) error {
 	if err := r.reconcile(r.state.marks.skip(batch.Records)); err != nil {
 		return err
 	}
@@ -97,54 +115,13 @@ func (r *regularFile) Write(ctx context.Context, batch sinksdk.Batch) error {
 		_, undoErr := cut(r.output, next.Offset, int64(written))
 		return errors.Join(err, undoErr)
 	}
+	r.growth.check(r.output, uint64(next.Offset+next.Size), r.log)
 	return r.state.finish(true)
 }
 
-func (r *regularFile) syncOutput() error {
-	if err := r.flush(r.output); err != nil {
-		return err
-	}
-	info, err := r.output.Stat()
-	if err == nil && isDeleted(info) {
-		return fmt.Errorf("%s was deleted while records were being added", r.path)
-	}
-	return err
-}
-
-// followRotation makes the output the file that now has the path.
-func (r *regularFile) followRotation() (os.FileInfo, error) {
-	held, err := r.output.Stat()
-	if err != nil {
-		return nil, err
-	}
-	named, err := os.Stat(r.path)
-	if err == nil && os.SameFile(held, named) {
-		return held, nil
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	next, err := r.openOutput()
-	if err != nil {
-		return nil, err
-	}
-	_ = closeLocked(r.output) // all of it is synced
-	r.output = next
-	return next.Stat()
-}
-
-func endsMidLine(file *os.File, size int64) (bool, error) {
-	if size == 0 {
-		return false, nil
-	}
-	var last [1]byte
-	if _, err := file.ReadAt(last[:], size-1); err != nil {
-		return false, fmt.Errorf("reading the end of %s: %w", file.Name(), err)
-	}
-	return last[0] != '\n', nil
-}
-
 func (r *regularFile) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	// With the last finish durable, the output may be moved or edited freely.
-	return errors.Join(r.flush(r.state.file), r.state.file.Close(), closeLocked(r.output))
+	return errors.Join(r.flush(r.state.file), r.state.file.Close(), r.closeOutput())
 }

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
@@ -51,21 +53,41 @@ type stateFile struct {
 	lost bool
 
 	file       *os.File
+	opened     os.FileInfo
 	flush      flushFunc
 	generation uint64
 	spare      int
 	slot       []byte
 }
 
-func openState(dir string, flush flushFunc) (*stateFile, error) {
+// openState reads the state. If this sink had one open before, and the file is
+// now missing or older than that, it saves what it remembers.
+func openState(dir string, flush flushFunc, before *stateFile) (_ *stateFile, err error) {
 	path := filepath.Join(dir, stateName)
+	defer func() {
+		// The server frees its last reserve for a full disk under the state's path,
+		// and the call that failed may have named a folder above it.
+		if errors.Is(err, syscall.ENOSPC) {
+			err = &fs.PathError{Op: "save", Path: path, Err: syscall.ENOSPC}
+		}
+	}()
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	s := &stateFile{file: file, flush: flush, lost: true}
-	if err = s.load(); err == nil {
+	if err = s.load(); err == nil && before != nil && before.generation > s.generation {
+		s.lost, s.generation, s.pending, s.marks, s.torn = false, before.generation, before.pending, before.marks, before.torn
+		err = s.save()
+	}
+	if err == nil {
 		err = flush.folders(path)
+	}
+	if err == nil {
+		s.opened, err = file.Stat()
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
