@@ -1,20 +1,21 @@
 package clickhouse
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/body"
 )
 
 // rowFormat turns records into the body of an INSERT.
@@ -23,7 +24,8 @@ type rowFormat interface {
 	clause() string
 	// check rejects the records that could not be exactly one row each.
 	check([]sinksdk.Record) error
-	appendRow([]byte, sinksdk.Record) []byte
+	// writeRow leaves a failure for Flush to report.
+	writeRow(*bufio.Writer, sinksdk.Record)
 }
 
 func (t table) rowFormat(found description) (rowFormat, error) {
@@ -64,24 +66,21 @@ func unwrap(wrapper, columnType string) (string, bool) {
 	return columnType, false
 }
 
-// encode returns new memory each time, since net/http may go on reading a body
-// after the request has ended.
-//
-// The gzip trailer is a safeguard: some servers take a request that was cut
-// between two rows as complete, store it under the token, and drop the retry.
-func encode(format rowFormat, records []sinksdk.Record) ([]byte, error) {
+// encode gzips the rows. The trailer is a safeguard: some servers take a request
+// that was cut between two rows as complete, store it under the token, and drop
+// the retry.
+func encode(format rowFormat, records []sinksdk.Record) (*body.Buffer, error) {
 	if err := format.check(records); err != nil {
 		return nil, err
 	}
-	var body bytes.Buffer
-	var row []byte
-	zipper, _ := gzip.NewWriterLevel(&body, gzip.BestSpeed) // the level is valid
-	for _, record := range records {
-		row = format.appendRow(row[:0], record)
-		_, _ = zipper.Write(row) // a failure would show in Close
-	}
-	err := zipper.Close()
-	return body.Bytes(), err
+	content := new(body.Buffer)
+	return content, body.FastGzip.Compress(content, func(w io.Writer) error {
+		rows := bufio.NewWriterSize(w, 32<<10)
+		for _, record := range records {
+			format.writeRow(rows, record)
+		}
+		return rows.Flush()
+	})
 }
 
 type jsonRows struct{}
@@ -104,8 +103,9 @@ func (jsonRows) check(records []sinksdk.Record) error {
 	return sinksdk.Reject(errors.New("the record is not one JSON object on one line"), faulty...)
 }
 
-func (jsonRows) appendRow(dst []byte, record sinksdk.Record) []byte {
-	return append(append(dst, record.Payload...), '\n')
+func (jsonRows) writeRow(w *bufio.Writer, record sinksdk.Record) {
+	_, _ = w.Write(record.Payload)
+	_ = w.WriteByte('\n')
 }
 
 type (
@@ -128,22 +128,26 @@ func (r binaryRows) clause() string {
 
 func (binaryRows) check([]sinksdk.Record) error { return nil }
 
-func (r binaryRows) appendRow(dst []byte, record sinksdk.Record) []byte {
+// writeRow relies on the payload being the last column.
+func (r binaryRows) writeRow(w *bufio.Writer, record sinksdk.Record) {
+	dst := w.AvailableBuffer()
 	for _, column := range r {
 		if column.nullable {
 			dst = append(dst, 0) // not NULL
 		}
 		dst = column.appendValue(dst, record)
 	}
-	return dst
+	_, _ = w.Write(dst)
+	_, _ = w.Write(record.Payload)
 }
 
+// payloadAppender appends only the length, so that a large record is not copied.
 func payloadAppender(columnType string) appender {
 	if columnType != "String" {
 		return nil
 	}
 	return func(dst []byte, record sinksdk.Record) []byte {
-		return append(binary.AppendUvarint(dst, uint64(len(record.Payload))), record.Payload...)
+		return binary.AppendUvarint(dst, uint64(len(record.Payload)))
 	}
 }
 

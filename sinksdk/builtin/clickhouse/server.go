@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/body"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/cluster"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/httpcall"
 )
@@ -57,7 +58,9 @@ func newServer(target cluster.Target) (*server, error) {
 func (s *server) close() { s.client.CloseIdleConnections() }
 
 func (s *server) query(ctx context.Context, statement string) ([]byte, error) {
-	return s.post(ctx, url.Values{}, []byte(statement))
+	var content body.Buffer
+	_, _ = content.Write([]byte(statement))
+	return s.post(ctx, url.Values{}, &content)
 }
 
 // pairs reads two String columns as a map.
@@ -78,14 +81,15 @@ func (s *server) pairs(ctx context.Context, key, value, from string) (map[string
 }
 
 // post sends a statement, or the gzipped rows for the parameter "query".
-func (s *server) post(ctx context.Context, parameters url.Values, body []byte) ([]byte, error) {
+func (s *server) post(ctx context.Context, parameters url.Values, content *body.Buffer) ([]byte, error) {
 	maps.Copy(parameters, s.common)
 	address := s.address
 	address.RawQuery = parameters.Encode()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), nil)
 	if err != nil {
 		return nil, err
 	}
+	content.Attach(request)
 	request.SetBasicAuth(s.user, s.password)
 	request.Header.Set("User-Agent", "penstock")
 	if parameters.Has("query") {

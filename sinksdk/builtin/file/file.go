@@ -45,11 +45,10 @@ func newSink(config sinksdk.Config, flush flushFunc) (sinksdk.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoder := encoder{format: format}
 	return &sink{
 		path:    path,
-		regular: &regularFile{path: path, stateDir: config.StateDir, log: config.Log, encoder: encoder, flush: flush},
-		pipe:    &pipe{path: path, log: config.Log, encoder: encoder},
+		regular: &regularFile{path: path, stateDir: config.StateDir, log: config.Log, format: format, flush: flush},
+		pipe:    &pipe{path: path, log: config.Log, format: format},
 	}, nil
 }
 

@@ -151,12 +151,17 @@ func TestDefaultFormatIsPinned(t *testing.T) {
 `)
 }
 
+func linesOf(t testing.TB, format string, batch sinksdk.Batch) []byte {
+	var lines bytes.Buffer
+	expect.NoError(t, recordline.Format{Bare: format == "lines"}.Write(&lines, batch.Records))
+	return lines.Bytes()
+}
+
 func FuzzObjectRoundTrip(f *testing.F) {
 	f.Add([]byte("plain \"quoted\"\x00\x1f\x7f\u2028"))
 	f.Add([]byte("\xed\xa0\x80"))
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		line, err := new(encoder).encode(sinktest.Batch(string(payload)), nil, false)
-		expect.NoError(t, err)
+		line := linesOf(t, "json", sinktest.Batch(string(payload)))
 		decoded, err := decodeObject(line)
 		if err != nil || !bytes.Equal(decoded, payload) || !utf8.Valid(line) || bytes.IndexByte(line, '\n') != len(line)-1 {
 			t.Errorf("%q became %q: %v", payload, line, err)
@@ -278,8 +283,7 @@ func BenchmarkWrite(b *testing.B) {
 	for _, size := range []int{100, 10_000} {
 		batch := logBatch(size)
 		for _, format := range []string{"lines", "json"} {
-			lines, err := (&encoder{format: recordline.Format{Bare: format == "lines"}}).encode(batch, nil, false)
-			expect.NoError(b, err)
+			lines := linesOf(b, format, batch)
 			b.Run(fmt.Sprintf("%d/%s/bare", size, format), func(b *testing.B) {
 				file, err := os.Create(filepath.Join(b.TempDir(), "out"))
 				expect.NoError(b, err)

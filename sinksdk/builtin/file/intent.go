@@ -5,7 +5,6 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
@@ -33,14 +32,13 @@ type plan struct {
 }
 
 func newPlan(output os.FileInfo, last sinksdk.ID) plan {
-	return plan{intent: intent{Inode: inode(output), Offset: output.Size(), Last: last}}
+	return plan{intent: intent{Inode: inode(output), Offset: output.Size(), Last: last}, sums: make([]uint32, 0, 1024)}
 }
 
 // add extends the append.
 func (p *plan) add(lines []byte) {
 	copy(p.Head[min(p.Size, int64(len(p.Head))):], lines)
 	p.CRC = crc32.Update(p.CRC, castagnoli, lines)
-	p.sums = slices.Grow(p.sums, len(lines)/pageSize+2)
 	for len(lines) > 0 {
 		inPage := int((p.Offset + p.Size) % pageSize)
 		if inPage == 0 || p.Size == 0 {

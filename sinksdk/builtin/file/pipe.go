@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/recordline"
 )
 
 // standardStreams are duplicated and not opened by name: under systemd they are
@@ -18,17 +20,18 @@ var standardStreams = map[string]int{"/dev/stdout": 1, "/dev/fd/1": 1, "/proc/se
 
 // pipe writes to what cannot be synced or cut: a FIFO, a terminal, standard output.
 //
-// A write is never abandoned, since that would tear a line. One that outlasts
-// its context goes on, even through Close, and the next Write waits for it.
+// A line is never abandoned, since that would tear it. A write that outlasts its
+// context finishes the lines that it has begun, even through Close, and the next
+// Write waits for it.
 type pipe struct {
-	path    string
-	log     *zap.Logger
-	encoder encoder
-	warned  bool
+	path   string
+	log    *zap.Logger
+	format recordline.Format
+	warned bool
 
 	output *os.File
 	// running is closed when the last write has ended. Until then, that write
-	// owns the encoder's buffer, marks and err.
+	// owns marks and err.
 	running chan struct{}
 	marks   marks
 	err     error
@@ -63,19 +66,32 @@ func (p *pipe) Write(ctx context.Context, batch sinksdk.Batch) error {
 	if err := p.await(ctx); err != nil {
 		return err
 	}
-	lines, err := p.encoder.encode(batch, p.marks, false)
-	if len(lines) == 0 {
+	fresh := p.marks.skip(batch.Records)
+	if err := p.format.Check(batch.Records, len(batch.Records)-len(fresh)); err != nil || len(fresh) == 0 {
 		return err
 	}
-	output, last, running := p.output, batch.Records[len(batch.Records)-1].ID, make(chan struct{})
-	p.running = running
+	var reading sync.Mutex // held while the batch is read
+	output, lines, running := p.output, p.format.Lines(fresh), make(chan struct{})
+	p.running, p.err = running, nil
 	go func() {
 		defer close(running)
-		if _, p.err = output.Write(lines); p.err == nil {
-			p.marks.advance(last)
+		piece := recordline.NewPiece()
+		defer recordline.FreePiece(piece)
+		for more := true; more && p.err == nil; {
+			reading.Lock()
+			piece = lines.Next(piece[:0])
+			more = lines.More()
+			last := lines.Last
+			reading.Unlock()
+			if _, p.err = output.Write(piece); p.err == nil && last != (sinksdk.ID{}) {
+				p.marks.advance(last)
+			}
 		}
 	}()
 	if err := p.await(ctx); err != nil {
+		reading.Lock()
+		defer reading.Unlock()
+		lines.Detach()
 		return err
 	}
 	return p.err

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/recordline"
 )
 
 // regularFile appends each record to a file exactly once.
@@ -20,7 +21,7 @@ import (
 type regularFile struct {
 	path, stateDir string
 	log            *zap.Logger
-	encoder        encoder
+	format         recordline.Format
 	flush          flushFunc
 
 	// mu keeps the watch on the output from running during a call.
@@ -86,8 +87,15 @@ func (r *regularFile) followState() error {
 }
 
 func (r *regularFile) append(batch sinksdk.Batch) error {
-	if err := r.reconcile(r.state.marks.skip(batch.Records)); err != nil {
+	fresh := r.state.marks.skip(batch.Records)
+	if err := r.format.Check(batch.Records, len(batch.Records)-len(fresh)); err != nil {
 		return err
+	}
+	if err := r.reconcile(fresh); err != nil {
+		return err
+	}
+	if fresh = r.state.marks.skip(fresh); len(fresh) == 0 {
+		return nil
 	}
 	info, err := r.followRotation()
 	if err != nil {
@@ -97,22 +105,19 @@ func (r *regularFile) append(batch sinksdk.Batch) error {
 	if err != nil {
 		return err
 	}
-	lines, err := r.encoder.encode(batch, r.state.marks, midLine)
-	if len(lines) == 0 {
-		return err
-	}
-	next := newPlan(info, batch.Records[len(batch.Records)-1].ID)
-	next.add(lines)
+	next := newPlan(info, fresh[len(fresh)-1].ID)
+	lines := spell(r.format, fresh, midLine, &next)
+	defer lines.free()
 	if err := r.state.begin(next); err != nil {
 		return err
 	}
-	written, err := r.output.Write(lines)
+	written, err := lines.WriteTo(r.output)
 	if err == nil {
 		err = r.syncOutput()
 	}
 	if err != nil {
 		// Undoing at once frees a full disk. Open settles the intent either way.
-		_, undoErr := cut(r.output, next.Offset, int64(written))
+		_, undoErr := cut(r.output, next.Offset, written)
 		return errors.Join(err, undoErr)
 	}
 	r.growth.check(r.output, uint64(next.Offset+next.Size), r.log)

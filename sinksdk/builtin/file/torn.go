@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/recordline"
 )
 
 // tornAppend is a range of the output in which an interrupted append may be
@@ -124,12 +125,14 @@ type match struct {
 
 func (r *regularFile) compare(file *os.File, torn tornAppend, records []sinksdk.Record) (found match, err error) {
 	section := io.NewSectionReader(file, torn.Offset, torn.Size)
-	var held []byte
+	spelling, reading := recordline.NewPiece(), recordline.NewPiece()
+	defer recordline.FreePiece(spelling)
+	defer recordline.FreePiece(reading)
 	var compared int64
 	exact := true
-	for i := range records {
-		piece := r.encoder.format.Append(nil, &records[i])
-		held = slices.Grow(held[:0], len(piece))[:len(piece)]
+	for lines := r.format.Lines(records); lines.More(); {
+		piece := lines.Next(spelling)
+		held := reading[:len(piece)]
 		size, err := io.ReadFull(section, held)
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return match{}, err

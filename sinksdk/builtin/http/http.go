@@ -2,7 +2,6 @@
 package httpsink
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,9 +9,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/body"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/httpcall"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/recordline"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/tlsfiles"
@@ -49,9 +47,8 @@ var errSlowPace = errors.New("the endpoint is too slow for a whole batch within 
 
 type sink struct {
 	settings
-	header     http.Header
-	transport  *http.Transport
-	compressor *gzip.Writer
+	header    http.Header
+	transport *http.Transport
 }
 
 // Open reads secrets and certificates. It sends nothing, because an endpoint
@@ -80,15 +77,7 @@ func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 	if err := recordline.RejectLineFeeds(batch.Records, 0, "ndjson"); err != nil {
 		return err
 	}
-	size := 0
-	for _, record := range batch.Records {
-		size += len(record.Payload) + 1
-	}
-	body := make([]byte, 0, size)
-	for _, record := range batch.Records {
-		body = append(append(body, record.Payload...), '\n')
-	}
-	return s.post(ctx, batch.Key(), body)
+	return s.post(ctx, batch.Key(), func(w io.Writer) error { return recordline.Format{Bare: true}.Write(w, batch.Records) })
 }
 
 func (s *sink) writeEach(ctx context.Context, records []sinksdk.Record) error {
@@ -100,7 +89,10 @@ func (s *sink) writeEach(ctx context.Context, records []sinksdk.Record) error {
 		if i > 0 && bounded && time.Until(deadline) < time.Since(start) {
 			return sinksdk.Partial(i, sinksdk.RetryAfter(0, errSlowPace))
 		}
-		err := s.post(ctx, record.ID.String(), bytes.Clone(record.Payload))
+		err := s.post(ctx, record.ID.String(), func(w io.Writer) error {
+			_, err := w.Write(record.Payload)
+			return err
+		})
 		if outcome := sinksdk.Classify(err); outcome.Rejected || outcome.TooLarge {
 			err = sinksdk.Reject(err, i)
 		}
@@ -111,18 +103,22 @@ func (s *sink) writeEach(ctx context.Context, records []sinksdk.Record) error {
 	return nil
 }
 
-// post takes the body for good: the transport may still be reading it after an
-// early reply or a cancellation.
-func (s *sink) post(ctx context.Context, key string, body []byte) (err error) {
+// post sends a copy of what produce writes: the transport may still be reading
+// after an early reply or a cancellation.
+func (s *sink) post(ctx context.Context, key string, produce func(io.Writer) error) error {
+	var compression *body.Compression
 	if s.gzip {
-		if body, err = s.compress(body); err != nil {
-			return err
-		}
+		compression = body.Gzip
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.endpoint.String(), bytes.NewReader(body))
+	var content body.Buffer
+	if err := compression.Compress(&content, produce); err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.endpoint.String(), nil)
 	if err != nil {
 		return err
 	}
+	content.Attach(request)
 	request.Header = s.header.Clone()
 	request.Header.Set("Idempotency-Key", key)
 	if host := s.header.Get("Host"); host != "" {
@@ -137,15 +133,4 @@ func (s *sink) post(ctx context.Context, key string, body []byte) (err error) {
 	// The status is the answer. Reading on lets the connection be used again.
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10))
 	return s.judge(reply, string(text))
-}
-
-func (s *sink) compress(body []byte) ([]byte, error) {
-	var packed bytes.Buffer
-	if s.compressor == nil {
-		s.compressor = gzip.NewWriter(nil)
-	}
-	s.compressor.Reset(&packed)
-	_, err := s.compressor.Write(body)
-	err = errors.Join(err, s.compressor.Close())
-	return packed.Bytes(), err
 }

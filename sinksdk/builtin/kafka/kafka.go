@@ -129,5 +129,6 @@ func (s *sink) clientOptions() ([]kgo.Opt, error) {
 
 func (s *sink) Close() error {
 	s.client.Close()
+	s.client = nil // with the records that it still held
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
 )
 
 const (
@@ -22,6 +23,7 @@ const (
 // each packet is known beforehand. A server that gets one too large hangs up
 // without a reliable word of why.
 func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
+	defer s.mapper.Reset()
 	for start := 0; start < len(records); {
 		values, rows, err := s.fillStatement(records[start:])
 		if err != nil {
@@ -38,7 +40,7 @@ func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
 // fillStatement returns the values of as many rows as fit one statement. An
 // error is the fault of the record after those.
 func (s *session) fillStatement(records []sinksdk.Record) (values []any, rows int, err error) {
-	room := s.maxPacket - packetOverhead
+	room := min(s.maxPacket-packetOverhead, sqlsink.MaxSend)
 	for ; rows < len(records); rows++ {
 		// Checked here, since MariaDB lets some broken UTF-8 and JSON through.
 		row, err := s.mapper.CheckedRow(&records[rows])
@@ -58,7 +60,7 @@ func (s *session) fillStatement(records []sinksdk.Record) (values []any, rows in
 		if size > s.maxPacket-packetOverhead {
 			return nil, rows, fmt.Errorf("a row of %d bytes does not fit the server's max_allowed_packet of %d", size, s.maxPacket)
 		}
-		if room -= size; room < 0 || len(values) > maxValues {
+		if room -= size; room < 0 && rows > 0 || len(values) > maxValues {
 			return values[:before], rows, nil
 		}
 	}

@@ -99,6 +99,7 @@ func (s *session) Commit(ctx context.Context, run sinksdk.Run, mark uint64) erro
 func (s *session) Rollback(ctx context.Context) error { return s.conn.run(ctx, "ROLLBACK") }
 
 func (s *session) Malformed(record *sinksdk.Record) error {
+	defer s.mapper.Reset()
 	_, _, err := s.fillStatement([]sinksdk.Record{*record})
 	return err
 }

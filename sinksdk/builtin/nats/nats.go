@@ -65,5 +65,6 @@ func (s *sink) Open(ctx context.Context) error {
 
 func (s *sink) Close() error {
 	s.conn.close()
+	s.conn = nil // with its write buffer
 	return nil
 }

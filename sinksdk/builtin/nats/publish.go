@@ -20,6 +20,8 @@ const (
 	maxAtomicRecords = 1000
 	// headerRoom bounds the headers of a message.
 	headerRoom = 256
+	// maxKeptBuffer is a server's default max_payload.
+	maxKeptBuffer = 1 << 20
 )
 
 // JetStream's error codes.
@@ -33,6 +35,27 @@ const (
 // next, which would break the order. It sends atomic batches where the stream
 // allows them, and otherwise waits for each record's ack.
 func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
+	err := s.publishAll(ctx, batch)
+	if slices.ContainsFunc(batch.Records, func(record sinksdk.Record) bool { return len(record.Payload) > maxKeptBuffer }) {
+		s.renew(ctx)
+	}
+	return err
+}
+
+// renew replaces the connection, whose write buffer never shrinks from the size
+// of the largest message. If that fails the old one stays.
+func (s *sink) renew(ctx context.Context) {
+	options, err := loginOptions(s.config, s.target)
+	if err != nil {
+		return
+	}
+	if conn, err := connect(ctx, s.target.Hosts, options); err == nil {
+		s.conn.close()
+		s.conn = conn
+	}
+}
+
+func (s *sink) publishAll(ctx context.Context, batch sinksdk.Batch) error {
 	defer s.conn.bind(ctx)()
 	accepted := 0
 	for records := range slices.Chunk(batch.Records, maxAtomicRecords) {

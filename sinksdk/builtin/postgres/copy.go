@@ -1,26 +1,42 @@
 package postgres
 
 import (
-	"bytes"
+	"bufio"
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/body"
 )
 
-// copyRows spells all the rows before it sends any, because after a broken
-// connection the driver may go on reading when the batch is no longer valid.
-func (s *session) copyRows(ctx context.Context, records []sinksdk.Record) (err error) {
-	format := "text"
+// copyBuffer is the size of the driver's messages.
+const copyBuffer = 64<<10 - 5
+
+// copyRows spells the rows while it sends them. The writers leave a failure for
+// Flush to report.
+func (s *session) copyRows(ctx context.Context, records []sinksdk.Record) error {
+	format := "binary"
 	if s.table.HasFields() {
-		if s.rows, err = s.appendText(s.rows[:0], records); err != nil {
-			return err
-		}
-	} else {
-		format, s.rows = "binary", appendBinary(s.rows[:0], s.table, records)
+		format = "text"
 	}
 	statement := fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT %s)", s.table.name(), s.table.columnList(), format)
-	_, err = s.conn.CopyFrom(ctx, bytes.NewReader(s.rows), statement)
+	var rejection error
+	err := body.Stream(func(w io.Writer) error {
+		rows := bufio.NewWriterSize(w, copyBuffer)
+		if format == "binary" {
+			writeBinary(rows, s.table, records)
+		} else if rejection = s.writeText(rows, records); rejection != nil {
+			return rejection
+		}
+		return rows.Flush()
+	}, func(rows io.Reader) error {
+		_, err := s.conn.CopyFrom(ctx, rows, statement)
+		return err
+	})
+	if rejection != nil {
+		return rejection
+	}
 	if index, known := failedCopyRow(err, s.table.Table); known && index < len(records) {
 		return s.table.classify(err, index)
 	}

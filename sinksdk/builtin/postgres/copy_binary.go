@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bufio"
 	"encoding/binary"
 	"encoding/hex"
 
@@ -17,21 +18,22 @@ const (
 	epochUnixMicro = 946_684_800_000_000
 )
 
-// appendBinary spells records in COPY's binary format, in which neither side
+// writeBinary spells records in COPY's binary format, in which neither side
 // looks for escapes. It knows the types that kindOf allows, and so no fields.
-func appendBinary(out []byte, t *table, records []sinksdk.Record) []byte {
-	out = append(out, binaryHeader...)
+func writeBinary(w *bufio.Writer, t *table, records []sinksdk.Record) {
+	out := append(make([]byte, 0, 128), binaryHeader...)
 	for r := range records {
 		record := &records[r]
 		out = binary.BigEndian.AppendUint16(out, uint16(len(t.Columns)))
 		for i := range t.Columns {
 			out = append(out, 0, 0, 0, 0)
 			start := len(out)
+			var payload []byte
 			switch source, baseType := t.Columns[i].Source, t.baseTypes[i]; {
 			case source == sqlsink.FromPayload && baseType == "jsonb":
-				out = append(append(out, jsonbVersion), record.Payload...)
+				out, payload = append(out, jsonbVersion), record.Payload
 			case source == sqlsink.FromPayload:
-				out = append(out, record.Payload...)
+				payload = record.Payload
 			case source == sqlsink.FromTime:
 				out = binary.BigEndian.AppendUint64(out, uint64(record.Time.UnixMicro()-epochUnixMicro))
 			case baseType == "uuid" || baseType == "bytea":
@@ -39,8 +41,13 @@ func appendBinary(out []byte, t *table, records []sinksdk.Record) []byte {
 			default:
 				out = hex.AppendEncode(out, record.ID[:])
 			}
-			binary.BigEndian.PutUint32(out[start-4:], uint32(len(out)-start))
+			binary.BigEndian.PutUint32(out[start-4:], uint32(len(out)-start+len(payload)))
+			if payload != nil {
+				_, _ = w.Write(out)
+				_, _ = w.Write(payload)
+				out = out[:0]
+			}
 		}
 	}
-	return append(out, binaryTrailer...)
+	_, _ = w.Write(append(out, binaryTrailer...))
 }

@@ -1,50 +1,53 @@
 package postgres
 
 import (
+	"bufio"
 	"encoding/hex"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
 )
 
-// appendText spells records in COPY's text format, in which the server parses
-// each value as its column's type.
-func (s *session) appendText(out []byte, records []sinksdk.Record) ([]byte, error) {
-	for i := range records {
-		row, err := s.mapper.Row(&records[i])
+// writeText spells records in COPY's text format, in which the server parses
+// each value as its column's type. It fails only with a rejection.
+func (s *session) writeText(w *bufio.Writer, records []sinksdk.Record) error {
+	hexWriter := hex.NewEncoder(w)
+	for r := range records {
+		row, err := s.mapper.Row(&records[r])
 		if err != nil {
-			return out, sinksdk.Reject(err, i)
+			return sinksdk.Reject(err, r)
 		}
-		out = appendTextRow(out, s.table.Columns, row)
-	}
-	return out, nil
-}
-
-func appendTextRow(out []byte, columns []sqlsink.Column, row [][]byte) []byte {
-	for i, value := range row {
-		switch {
-		case value == nil:
-			out = append(out, `\N`...)
-		case columns[i].Kind == sqlsink.Bytes:
-			out = hex.AppendEncode(append(out, `\\x`...), value)
-		default:
-			out = appendEscaped(out, value)
+		for i, value := range row {
+			if i > 0 {
+				_ = w.WriteByte('\t')
+			}
+			switch {
+			case value == nil:
+				_, _ = w.WriteString(`\N`)
+			case s.table.Columns[i].Kind == sqlsink.Bytes:
+				_, _ = w.WriteString(`\\x`)
+				_, _ = hexWriter.Write(value)
+			default:
+				writeEscaped(w, value)
+			}
 		}
-		out = append(out, '\t')
+		if w.WriteByte('\n') != nil {
+			break // the server has ended the COPY, and says why
+		}
 	}
-	out[len(out)-1] = '\n'
-	return out
+	return nil
 }
 
 var copyEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
 
-func appendEscaped(out, text []byte) []byte {
+func writeEscaped(w *bufio.Writer, text []byte) {
 	start := 0
 	for i, b := range text {
 		if letter := copyEscapes[b]; letter != 0 {
-			out = append(append(out, text[start:i]...), '\\', letter)
+			_, _ = w.Write(text[start:i])
+			_, _ = w.Write(append(w.AvailableBuffer(), '\\', letter))
 			start = i + 1
 		}
 	}
-	return append(out, text[start:]...)
+	_, _ = w.Write(text[start:])
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
 )
 
+// rowOverhead is about what the driver keeps for a row besides its values.
+const rowOverhead = 80
+
 // insertRows serves where COPY cannot. It pipelines one execution a record of
 // the statement that Begin prepared, so the replies tell which record failed.
 func (s *session) insertRows(ctx context.Context, records []sinksdk.Record) error {
@@ -19,20 +22,35 @@ func (s *session) insertRows(ctx context.Context, records []sinksdk.Record) erro
 			formats[i] = pgproto3.BinaryFormat
 		}
 	}
-	var batch pgconn.Batch
-	for i := range records {
-		row, err := s.mapper.Row(&records[i])
-		if err != nil {
-			return sinksdk.Reject(err, i)
+	for next := 0; next < len(records); {
+		var batch pgconn.Batch
+		first := next
+		for size := 0; next < len(records) && (size == 0 || size+len(records[next].Payload) <= sqlsink.MaxSend); next++ {
+			row, err := s.mapper.Row(&records[next])
+			if err != nil {
+				return sinksdk.Reject(err, next)
+			}
+			batch.ExecPrepared("", row, formats, nil)
+			size += rowOverhead
+			for _, value := range row {
+				size += len(value)
+			}
 		}
-		batch.ExecPrepared("", row, formats, nil)
+		if err := s.execute(ctx, &batch, first); err != nil {
+			return err
+		}
 	}
-	replies := s.conn.ExecBatch(ctx, &batch)
+	return nil
+}
+
+// execute inserts rows whose first has that index.
+func (s *session) execute(ctx context.Context, batch *pgconn.Batch, first int) error {
+	replies := s.conn.ExecBatch(ctx, batch)
 	inserted := 0
 	for replies.NextResult() {
 		if _, err := replies.ResultReader().Close(); err == nil {
 			inserted++
 		}
 	}
-	return s.table.classify(replies.Close(), inserted)
+	return s.table.classify(replies.Close(), first+inserted)
 }

@@ -21,7 +21,6 @@ type session struct {
 	table  *table
 	sink   string
 	mapper *sqlsink.Mapper
-	rows   []byte // reused by copyRows
 }
 
 func newSession(conn *pgconn.PgConn, table *table, sink string) *session {
@@ -66,6 +65,7 @@ func (s *session) Begin(ctx context.Context, run sinksdk.Run) (uint64, error) {
 }
 
 func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
+	defer s.mapper.Reset()
 	if s.table.takesCopy {
 		return s.copyRows(ctx, records)
 	}
@@ -87,6 +87,7 @@ func (s *session) Rollback(ctx context.Context) error { return s.conn.Exec(ctx, 
 
 // Malformed repeats checks that the server makes, so good batches never pay for it.
 func (s *session) Malformed(record *sinksdk.Record) error {
+	defer s.mapper.Reset()
 	row, err := s.mapper.CheckedRow(record)
 	for i, value := range row {
 		if column := s.table.Columns[i]; column.Kind != sqlsink.Bytes && slices.Contains(value, 0) {

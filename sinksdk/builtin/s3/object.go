@@ -1,15 +1,15 @@
 package s3
 
 import (
-	"bytes"
+	"crypto/md5"
+	"crypto/sha256"
 	"fmt"
+	"hash"
 	"io"
 	"net/url"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/body"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/recordline"
 )
 
@@ -21,20 +21,14 @@ type objectFormat struct {
 
 type compression struct {
 	extension, contentType string
-	newWriter              func(io.Writer) (io.WriteCloser, error)
+	codec                  *body.Compression
 }
 
 var compressions = map[string]compression{
-	"gzip": {".gz", "application/gzip", func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil }},
-	"zstd": {".zst", "application/zstd", func(w io.Writer) (io.WriteCloser, error) {
-		return zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
-	}},
-	"none": {"", "text/plain", func(w io.Writer) (io.WriteCloser, error) { return uncompressed{w}, nil }},
+	"gzip": {".gz", "application/gzip", body.Gzip},
+	"zstd": {".zst", "application/zstd", body.Zstd},
+	"none": {"", "text/plain", nil},
 }
-
-type uncompressed struct{ io.Writer }
-
-func (uncompressed) Close() error { return nil }
 
 func parseFormat(options url.Values) (objectFormat, error) {
 	lines, err := recordline.ParseFormat(options.Get("format"))
@@ -56,24 +50,42 @@ func (f objectFormat) extension() string {
 	return ".jsonl" + f.compression.extension
 }
 
-// encode returns new memory each time, since net/http may go on reading a body
-// after the request has ended.
-func (f objectFormat) encode(records []sinksdk.Record) ([]byte, error) {
+// object is a batch's bytes, with the size and sums that a request states first.
+type object struct {
+	size        int
+	md5, sha256 hash.Hash
+	// kept is nil if the bytes outgrew the budget. They are then produced again
+	// while they are sent.
+	kept    *body.Buffer
+	budget  int
+	produce func(io.Writer) error
+}
+
+func (f objectFormat) encode(records []sinksdk.Record) (*object, error) {
 	if err := f.lines.Check(records, 0); err != nil {
 		return nil, err
 	}
-	var body bytes.Buffer
-	compressor, err := f.compression.newWriter(&body)
-	if err != nil {
-		return nil, err
+	o := &object{md5: md5.New(), sha256: sha256.New(), kept: new(body.Buffer), budget: recordline.Budget(records)}
+	o.produce = func(into io.Writer) error {
+		return f.compression.codec.Compress(into, func(w io.Writer) error { return f.lines.Write(w, records) })
 	}
-	var line []byte
-	for i := range records {
-		line = f.lines.Append(line[:0], &records[i])
-		if _, err := compressor.Write(line); err != nil {
-			return nil, err
-		}
+	return o, o.produce(o)
+}
+
+func (o *object) Write(data []byte) (int, error) {
+	o.md5.Write(data)
+	o.sha256.Write(data)
+	o.size += len(data)
+	if o.size > o.budget {
+		o.kept = nil
+		return len(data), nil
 	}
-	err = compressor.Close()
-	return body.Bytes(), err
+	return o.kept.Write(data)
+}
+
+func (o *object) sendBy(send func(io.Reader) error) error {
+	if o.kept != nil {
+		return send(o.kept.Reader())
+	}
+	return body.Stream(o.produce, send)
 }

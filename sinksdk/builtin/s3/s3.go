@@ -3,14 +3,12 @@
 package s3
 
 import (
-	"bytes"
 	"context"
-	"crypto/md5"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -86,21 +84,23 @@ func (s *sink) Open(ctx context.Context) error {
 
 // Write is one PUT, which is atomic. A repeat replaces the object with itself.
 func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
-	body, err := s.format.encode(batch.Records)
+	object, err := s.format.encode(batch.Records)
 	if err != nil {
 		return err
 	}
 	key := s.location.key(batch) + s.format.extension()
-	// Buckets with Object Lock demand the MD5; the signature covers the SHA-256.
-	md5Sum, sha256Sum := md5.Sum(body), sha256.Sum256(body)
 	s.transport.wait = 0
-	stored, err := s.client.PutObject(ctx, s.location.bucket, key, bytes.NewReader(body), int64(len(body)),
-		base64.StdEncoding.EncodeToString(md5Sum[:]), hex.EncodeToString(sha256Sum[:]),
-		// That only turns off chunked signing, which not every store reads.
-		minio.PutObjectOptions{ContentType: s.format.compression.contentType, DisableContentSha256: true})
-	if err == nil && stored.ETag == "" {
-		err = errors.New("the reply has no ETag, so it is not an object store's")
-	}
+	err = object.sendBy(func(content io.Reader) error {
+		// Buckets with Object Lock demand the MD5; the signature covers the SHA-256.
+		stored, err := s.client.PutObject(ctx, s.location.bucket, key, content, int64(object.size),
+			base64.StdEncoding.EncodeToString(object.md5.Sum(nil)), hex.EncodeToString(object.sha256.Sum(nil)),
+			// That only turns off chunked signing, which not every store reads.
+			minio.PutObjectOptions{ContentType: s.format.compression.contentType, DisableContentSha256: true})
+		if err == nil && stored.ETag == "" {
+			err = errors.New("the reply has no ETag, so it is not an object store's")
+		}
+		return err
+	})
 	if err != nil {
 		return s.classify(fmt.Errorf("bucket %s: %w", s.location.bucket, err))
 	}

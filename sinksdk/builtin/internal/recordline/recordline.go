@@ -6,16 +6,12 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/penstock-buffer/penstock/codecs/recordjson"
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
 // Format is json, an object with id, time and payload, or lines, the bare
 // record. Its zero value is json.
-type Format struct {
-	Bare    bool
-	objects recordjson.Encoder
-}
+type Format struct{ Bare bool }
 
 // ParseFormat reads the option format.
 func ParseFormat(name string) (Format, error) {
@@ -26,7 +22,7 @@ func ParseFormat(name string) (Format, error) {
 }
 
 // Check rejects the records, from an index on, that the format cannot hold.
-func (f *Format) Check(records []sinksdk.Record, from int) error {
+func (f Format) Check(records []sinksdk.Record, from int) error {
 	if !f.Bare {
 		return nil
 	}
@@ -46,12 +42,4 @@ func RejectLineFeeds(records []sinksdk.Record, from int, format string) error {
 		return nil
 	}
 	return sinksdk.Reject(fmt.Errorf("the record contains a line feed, which format=%s cannot hold", format), rejected...)
-}
-
-// Append appends the line of a record that has passed Check.
-func (f *Format) Append(lines []byte, record *sinksdk.Record) []byte {
-	if f.Bare {
-		return append(append(lines, record.Payload...), '\n')
-	}
-	return append(f.objects.Append(lines, record.ID, record.Time, record.Payload), '\n')
 }

@@ -14,9 +14,27 @@ var (
 	errNotText   = errors.New("its string is not valid Unicode")
 )
 
+// member is a JSON value inside a payload. Unlike json.RawMessage it is no copy:
+// Unmarshal passes part of its input, and the payload outlives the row.
+type member []byte
+
+func (m *member) UnmarshalJSON(value []byte) error {
+	*m = value
+	return nil
+}
+
+// unescaped is the content of a JSON string. Going through a Go string would
+// copy it once more.
+type unescaped []byte
+
+func (u *unescaped) UnmarshalText(text []byte) error {
+	*u = append(unescaped{}, text...)
+	return nil
+}
+
 // readObject replaces the members with those of the payload. Of two with one
 // key the last wins, as in both databases.
-func readObject(payload []byte, members map[string]json.RawMessage) error {
+func readObject(payload []byte, members map[string]member) error {
 	clear(members)
 	// Unmarshal alone would let null through.
 	if !bytes.HasPrefix(bytes.TrimLeft(payload, " \t\r\n"), []byte("{")) || json.Unmarshal(payload, &members) != nil {
@@ -27,7 +45,7 @@ func readObject(payload []byte, members map[string]json.RawMessage) error {
 
 // fieldValue spells a JSON value for a column. Numbers stay as they were
 // written, so that no digit is lost on the way.
-func fieldValue(value json.RawMessage, kind Kind) ([]byte, error) {
+func fieldValue(value member, kind Kind) ([]byte, error) {
 	switch {
 	case value == nil || value[0] == 'n':
 		return nil, nil
@@ -39,9 +57,9 @@ func fieldValue(value json.RawMessage, kind Kind) ([]byte, error) {
 		// Unmarshal would quietly put U+FFFD in their place.
 		return nil, errNotText
 	}
-	var text string
+	var text unescaped
 	err := json.Unmarshal(value, &text)
-	return []byte(text), err
+	return text, err
 }
 
 // hasLoneSurrogate looks through the escapes of a well-formed JSON string.

@@ -10,6 +10,10 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
+// MaxSend is the most bytes of rows to give a driver at once, since drivers copy
+// them. A larger row goes alone.
+const MaxSend = 1 << 20
+
 // Mapper turns records into rows.
 type Mapper struct {
 	columns    []Column
@@ -17,7 +21,7 @@ type Mapper struct {
 	hasFields  bool
 
 	row    [][]byte
-	object map[string]json.RawMessage
+	object map[string]member
 	id     [2 * len(sinksdk.ID{})]byte
 	// Records that arrived together share a time, which is spelled once.
 	time     time.Time
@@ -31,8 +35,14 @@ func NewMapper(target Target, timeLayout string) *Mapper {
 		timeLayout: timeLayout,
 		hasFields:  target.HasFields(),
 		row:        make([][]byte, len(target.Columns)),
-		object:     map[string]json.RawMessage{},
+		object:     map[string]member{},
 	}
+}
+
+// Reset lets go of the last record, which would keep its whole batch in memory.
+func (m *Mapper) Reset() {
+	clear(m.row)
+	clear(m.object)
 }
 
 // Row returns one value a column, nil for NULL, valid until the next call. An
