@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 
+	"go.uber.org/zap"
+
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
 )
@@ -29,13 +31,13 @@ var sessionSettings = []string{
 	`/*M!100300 SET SESSION idle_transaction_timeout = 60 */`,
 }
 
-func newSession(ctx context.Context, conn connection, target sqlsink.Target, config sinksdk.Config) (*session, error) {
+func newSession(ctx context.Context, conn connection, target sqlsink.Target, sink string, log *zap.Logger) (*session, error) {
 	for _, statement := range sessionSettings {
 		if err := conn.run(ctx, statement); err != nil {
 			return nil, err
 		}
 	}
-	s := &session{conn: conn, sink: config.Name}
+	s := &session{conn: conn, sink: sink}
 	var logFlush, maxWarnings int
 	err := conn.QueryRowContext(ctx, `SELECT @@max_allowed_packet, @@innodb_flush_log_at_trx_commit, @@max_error_count`).
 		Scan(&s.maxPacket, &logFlush, &maxWarnings)
@@ -43,7 +45,7 @@ func newSession(ctx context.Context, conn connection, target sqlsink.Target, con
 		return nil, err
 	}
 	if logFlush == 0 || logFlush == 2 {
-		config.Log.Warn("innodb_flush_log_at_trx_commit is not 1: a crash of the database's host can lose delivered records")
+		log.Warn("innodb_flush_log_at_trx_commit is not 1: a crash of the database's host can lose delivered records")
 	}
 	if maxWarnings == 0 { // setting it can take a privilege, so only when it hides every note
 		if err := conn.run(ctx, `SET SESSION max_error_count = 64`); err != nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
@@ -37,15 +38,17 @@ func newSink(config sinksdk.Config) (sinksdk.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := parseURL(config.URL); err != nil {
+	settings, err := parseURL(config.URL)
+	if err != nil {
 		return nil, err
 	}
-	return sqlsink.New(func(ctx context.Context) (sqlsink.Session, error) {
+	_, address := pgconn.NetworkAddress(settings.Host, settings.Port)
+	return sqlsink.New(address, config.Log, func(ctx context.Context, log *zap.Logger) (sqlsink.Session, error) {
 		conn, err := connect(ctx, config)
 		if err != nil {
 			return nil, err
 		}
-		table, err := prepareTable(ctx, conn, target, config.Log)
+		table, err := prepareTable(ctx, conn, target, log)
 		if err != nil {
 			return nil, errors.Join(err, disconnect(conn))
 		}

@@ -154,7 +154,8 @@ func needsOnlyTheDocumentedRights(t *testing.T, s schema) {
 func noticesAChangedColumn(t *testing.T, s schema) {
 	s.sql(`CREATE TABLE t (payload bytea)`)
 	sink, batch := sinktest.Open(t, postgres.Factory(), s.url()), sinktest.Batch("one")
-	s.sql(`ALTER TABLE t ALTER payload TYPE text`)
+	expect.NoError(t, sink.Write(t.Context(), sinktest.Batch("connects")))
+	s.sql(`DELETE FROM t; ALTER TABLE t ALTER payload TYPE text`)
 	expect.Hold(t, sink.Write(t.Context(), batch), "changed its type")
 	expect.NoError(t, sink.Close())
 	expect.NoError(t, sink.Open(t.Context()))

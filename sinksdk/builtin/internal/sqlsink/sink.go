@@ -6,7 +6,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
@@ -33,30 +36,79 @@ type Session interface {
 // rejection.
 const trustFor = 10 * time.Second
 
+// Connect opens a session, and logs any warning about the server's settings.
+type Connect func(context.Context, *zap.Logger) (Session, error)
+
+// sink has a connection only while it writes, and for a short time after.
 type sink struct {
-	connect func(context.Context) (Session, error)
+	connect Connect
+	server  server
+	log     *zap.Logger
+
+	// mu keeps the idle timer from closing a session during a call.
+	mu      sync.Mutex
 	session Session
 	opened  time.Time
 	// firstRun is the first that the session wrote.
 	firstRun sinksdk.Run
+	// idle is set while the session waits, and so holds a token of server.idle.
+	idle *time.Timer
 }
 
 // New returns a sink that stores each record once, through the sessions that
-// connect gives.
-func New(connect func(context.Context) (Session, error)) sinksdk.Sink {
-	return &sink{connect: connect}
+// connect gives. Sinks with the same address share limits on their connections.
+func New(address string, log *zap.Logger, connect Connect) sinksdk.Sink {
+	return &sink{connect: connect, server: serverAt(address), log: log}
 }
 
+// Open checks the login and the table. It keeps no connection, since no record
+// may come for a long time.
 func (s *sink) Open(ctx context.Context) error {
-	session, err := s.connect(ctx)
-	if err != nil {
+	return s.server.inTurn(ctx, func() error {
+		session, err := s.connect(ctx, s.log)
+		if err == nil {
+			_ = session.Close() // it has nothing in progress
+		}
 		return err
-	}
-	s.session, s.opened, s.firstRun = session, time.Now(), sinksdk.Run{}
-	return nil
+	})
 }
 
 func (s *sink) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.disconnect()
+}
+
+func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.endIdle()
+	defer s.beginIdle()
+	run := batch.Records[0].ID.Run()
+	if s.session != nil {
+		err := s.transact(ctx, batch.Records)
+		// The operator may have widened a column or raised a limit since the
+		// session began. That is likeliest before a requeue, which is a new run.
+		if !refused(err) || run == s.firstRun && time.Since(s.opened) <= trustFor {
+			return err
+		}
+		_ = s.disconnect() // it has nothing in progress
+	}
+	err := s.server.inTurn(ctx, func() error {
+		session, err := s.connect(ctx, zap.NewNop()) // Open has given the warnings
+		if err == nil {
+			s.session, s.opened, s.firstRun = session, time.Now(), run
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.transact(ctx, batch.Records)
+}
+
+func (s *sink) disconnect() error {
+	s.endIdle()
 	session := s.session
 	if s.session = nil; session == nil {
 		return nil
@@ -64,24 +116,30 @@ func (s *sink) Close() error {
 	return session.Close()
 }
 
-func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
-	run := batch.Records[0].ID.Run()
-	if s.firstRun == (sinksdk.Run{}) {
-		s.firstRun = run
+// beginIdle keeps the session for the next write, unless too many are kept.
+// Nothing is lost with a connection, since every transaction reads the mark.
+func (s *sink) beginIdle() {
+	if s.session == nil {
+		return
 	}
-	err := s.transact(ctx, batch.Records)
-	// The operator may have widened a column or raised a limit since the
-	// session began. That is likeliest before a requeue, which is a new run.
-	if refused(err) && (run != s.firstRun || time.Since(s.opened) > trustFor) {
-		stale := s.session
-		if err := s.Open(ctx); err != nil {
-			return err
-		}
-		_ = stale.Close() // it has nothing in progress
-		s.firstRun = run
-		return s.transact(ctx, batch.Records)
+	select {
+	case s.server.idle <- struct{}{}:
+		s.idle = time.AfterFunc(idleFor, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			_ = s.disconnect()
+		})
+	default:
+		_ = s.disconnect()
 	}
-	return err
+}
+
+func (s *sink) endIdle() {
+	if s.idle != nil {
+		s.idle.Stop()
+		s.idle = nil
+		<-s.server.idle
+	}
 }
 
 // transact stores the records that lie above the mark.
