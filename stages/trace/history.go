@@ -125,7 +125,11 @@ func (h *history) closeSecond() {
 }
 
 // each visits the slots of a level that begin at a time or later, in no order.
+// A nil history has none.
 func (h *history) each(level int, from time.Duration, visit func(*slot)) {
+	if h == nil {
+		return
+	}
 	for i := range h.rings[level] {
 		if s := &h.rings[level][i]; s.start >= from && s.total().count > 0 {
 			visit(s)

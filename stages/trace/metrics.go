@@ -12,7 +12,8 @@ import (
 const maxBound = time.Microsecond << 25
 
 // metrics shows the recorder's own histograms at each scrape, so that a batch is
-// counted only once on the ack path.
+// counted only once on the ack path. A tier or bridge that has had no batch shows
+// none, since each histogram is about 30 series.
 type metrics struct {
 	recorder       *Recorder
 	byStage, total *prometheus.Desc
@@ -39,9 +40,15 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		out <- histogram(m.byStage, sum.work(part), stage.String(), "work", tier.String())
 	}
 	for tier := range stages.Tier(stages.Tiers) {
+		r.mu.Lock()
+		used := r.tiers[tier]
+		r.mu.Unlock()
+		if used == nil {
+			continue
+		}
 		sum := newSummary[uint64](int(stages.Bridge))
 		r.mu.Lock()
-		r.tiers[tier].sumLifetime(&sum)
+		used.sumLifetime(&sum)
 		r.mu.Unlock()
 		out <- histogram(m.total, sum.total(), tier.String())
 		for stage := range stages.Bridge {
@@ -57,7 +64,9 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	r.sinksMu.Unlock()
 	// The bridge reads only what is synced, so to it every record is durable.
-	collectPart(&delivered, 0, stages.Bridge, stages.Durable)
+	if delivered.total().count > 0 {
+		collectPart(&delivered, 0, stages.Bridge, stages.Durable)
+	}
 }
 
 func histogram(desc *prometheus.Desc, d *distribution[uint64], labels ...string) prometheus.Metric {

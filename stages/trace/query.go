@@ -20,6 +20,11 @@ func (r *Recorder) Report(since time.Time) Report {
 	from := min(max(since.Sub(created), age-Reach, 0), age)
 	level, edge := windowOf(from, age)
 	from = min(from, edge)
+	if !r.hasAcked() {
+		report := Report{From: created.Add(from), To: created.Add(age), Tiers: []Breakdown{}, Sinks: r.lags(level, edge), Slowest: []Batch{}}
+		report.Bottleneck = bottleneckOf(report)
+		return report
+	}
 	var sums [stages.Tiers]summary[uint64]
 	for tier := range sums {
 		sums[tier] = newSummary[uint64](int(stages.Bridge))
@@ -62,6 +67,9 @@ func (r *Recorder) Report(since time.Time) Report {
 // Recent returns the batches of the ring that were acked since a time, in the
 // order of their acks.
 func (r *Recorder) Recent(since time.Time) []Batch {
+	if !r.hasAcked() {
+		return []Batch{}
+	}
 	_, created := r.clock()
 	recent := make([]sample, 0, ringSize)
 	r.mu.Lock()

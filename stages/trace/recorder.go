@@ -21,9 +21,10 @@ import (
 type Recorder struct {
 	created stages.Instant
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// These take megabytes, so each is nil until a batch needs it.
 	tiers   [stages.Tiers]*history
-	samples samples
+	samples *samples
 	// Several batches may wait for one sync, and shards interleave. lastSyncs
 	// remembers the latest few, so that each is counted once.
 	lastSyncs                    [4]stages.Span
@@ -37,10 +38,6 @@ type Recorder struct {
 // NewRecorder registers the histograms.
 func NewRecorder(registry prometheus.Registerer) *Recorder {
 	r := &Recorder{created: stages.Now(), sinks: map[string]*history{}, rolledUntil: math.MinInt64, compactingUntil: math.MinInt64}
-	for tier := range r.tiers {
-		r.tiers[tier] = newHistory(int(stages.Bridge))
-	}
-	r.collections.read()
 	registry.MustRegister(newMetrics(r))
 	return r
 }
@@ -51,12 +48,19 @@ func (r *Recorder) clock() (age time.Duration, created time.Time) {
 	return age, time.Now().Add(-age)
 }
 
-// Acked records a batch whose acks of a tier were written during a span. It does
-// not allocate, and reads a clock only once a second.
+// Acked records a batch whose acks of a tier were written during a span. It allocates
+// only for a tier's first batch, and reads a clock only once a second.
 func (r *Recorder) Acked(batch *stages.Batch, tier stages.Tier, ack stages.Span) {
 	s := sampleOf(batch, tier, ack, r.created)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.samples == nil {
+		r.samples = new(samples)
+		r.collections.read()
+	}
+	if r.tiers[tier] == nil {
+		r.tiers[tier] = newHistory(int(stages.Bridge))
+	}
 	if s.start < r.rolledUntil || batch.Rolled {
 		s.overlaps |= roll
 	}
@@ -88,7 +92,16 @@ func (r *Recorder) Compacted(start time.Time, took time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.compactingUntil = began + took
-	r.samples.markDuring(began, began+took, compaction)
+	if r.samples != nil {
+		r.samples.markDuring(began, began+took, compaction)
+	}
+}
+
+// hasAcked reports whether there are samples. Once true, it stays so.
+func (r *Recorder) hasAcked() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.samples != nil
 }
 
 // Delivered records a sink's batch: its wait from the sync of its oldest record

@@ -228,7 +228,7 @@ func TestMetricsCountEveryBatchSinceTheStart(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		durable := families[0].Metric[1].Histogram
+		durable := families[0].Metric[0].Histogram
 		if families[0].GetName() != "penstock_ack_seconds" || durable.GetSampleCount() != 15 || durable.GetSampleSum() != 10.01024 {
 			t.Fatalf("got %v", families[0])
 		}

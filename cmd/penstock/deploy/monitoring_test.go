@@ -38,9 +38,13 @@ func promtool(t *testing.T, stdin string, args ...string) {
 
 func scrape(t *testing.T) string {
 	server := testbed.Serve(t, testbed.ShortDir(t), "--sink", "discard:", "--max-disk", "1MiB")
-	if output, err := server.Run("a record\n", "push"); err != nil {
-		t.Fatal(output)
+	// A tier's histograms appear with its first batch.
+	for _, tier := range []string{"buffered", "durable"} {
+		if output, err := server.Run("a record\n", "push", "--durability", tier); err != nil {
+			t.Fatal(output)
+		}
 	}
+	server.AwaitDelivery()
 	_, metrics := server.Get("/metrics")
 	return metrics
 }
