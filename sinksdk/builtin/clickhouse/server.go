@@ -58,9 +58,7 @@ func newServer(target cluster.Target) (*server, error) {
 func (s *server) close() { s.client.CloseIdleConnections() }
 
 func (s *server) query(ctx context.Context, statement string) ([]byte, error) {
-	var content body.Buffer
-	_, _ = content.Write([]byte(statement))
-	return s.post(ctx, url.Values{}, &content)
+	return s.post(ctx, url.Values{}, body.Of([]byte(statement)))
 }
 
 // pairs reads two String columns as a map.

@@ -2,6 +2,7 @@
 package httpsink
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,42 @@ func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 	if err := recordline.RejectLineFeeds(batch.Records, 0, "ndjson"); err != nil {
 		return err
 	}
-	return s.post(ctx, batch.Key(), func(w io.Writer) error { return recordline.Format{Bare: true}.Write(w, batch.Records) })
+	content, err := s.ndjson(batch.Records)
+	if err != nil {
+		return err
+	}
+	return s.post(ctx, batch.Key(), content)
+}
+
+func (s *sink) ndjson(records []sinksdk.Record) (*body.Buffer, error) {
+	if s.gzip {
+		content := new(body.Buffer)
+		return content, body.Gzip.Compress(content, func(w io.Writer) error { return recordline.Format{Bare: true}.Write(w, records) })
+	}
+	size := 0
+	for _, record := range records {
+		size += len(record.Payload) + 1
+	}
+	lines := make([]byte, 0, size)
+	for _, record := range records {
+		lines = append(append(lines, record.Payload...), '\n')
+	}
+	return body.Of(lines), nil
+}
+
+func (s *sink) postRecord(ctx context.Context, record sinksdk.Record) error {
+	if !s.gzip {
+		return s.post(ctx, record.ID.String(), body.Of(bytes.Clone(record.Payload)))
+	}
+	content := new(body.Buffer)
+	err := body.Gzip.Compress(content, func(w io.Writer) error {
+		_, err := w.Write(record.Payload)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.post(ctx, record.ID.String(), content)
 }
 
 func (s *sink) writeEach(ctx context.Context, records []sinksdk.Record) error {
@@ -89,10 +125,7 @@ func (s *sink) writeEach(ctx context.Context, records []sinksdk.Record) error {
 		if i > 0 && bounded && time.Until(deadline) < time.Since(start) {
 			return sinksdk.Partial(i, sinksdk.RetryAfter(0, errSlowPace))
 		}
-		err := s.post(ctx, record.ID.String(), func(w io.Writer) error {
-			_, err := w.Write(record.Payload)
-			return err
-		})
+		err := s.postRecord(ctx, record)
 		if outcome := sinksdk.Classify(err); outcome.Rejected || outcome.TooLarge {
 			err = sinksdk.Reject(err, i)
 		}
@@ -103,17 +136,9 @@ func (s *sink) writeEach(ctx context.Context, records []sinksdk.Record) error {
 	return nil
 }
 
-// post sends a copy of what produce writes: the transport may still be reading
-// after an early reply or a cancellation.
-func (s *sink) post(ctx context.Context, key string, produce func(io.Writer) error) error {
-	var compression *body.Compression
-	if s.gzip {
-		compression = body.Gzip
-	}
-	var content body.Buffer
-	if err := compression.Compress(&content, produce); err != nil {
-		return err
-	}
+// post takes the content for good: the transport may still be reading it after an
+// early reply or a cancellation.
+func (s *sink) post(ctx context.Context, key string, content *body.Buffer) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.endpoint.String(), nil)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@
 package body
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"net/http"
@@ -18,6 +19,9 @@ type Buffer struct {
 	chunks net.Buffers
 	size   int
 }
+
+// Of returns a buffer that takes over the bytes.
+func Of(data []byte) *Buffer { return &Buffer{chunks: net.Buffers{data}, size: len(data)} }
 
 // Write never fails.
 func (b *Buffer) Write(data []byte) (int, error) {
@@ -37,6 +41,9 @@ func (b *Buffer) Write(data []byte) (int, error) {
 
 // Reader reads the bytes from their start.
 func (b *Buffer) Reader() io.Reader {
+	if len(b.chunks) == 1 {
+		return bytes.NewReader(b.chunks[0]) // net/http sends this kind along with the headers
+	}
 	chunks := slices.Clone(b.chunks)
 	return &chunks
 }
