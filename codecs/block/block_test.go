@@ -255,3 +255,17 @@ func TestLayoutOfVersion1IsFixed(t *testing.T) {
 		}
 	}
 }
+
+func TestHugeRecordsWithRoomToSpareAreTakenOverBehindThoseHeld(t *testing.T) {
+	huge := bytes.Repeat([]byte("h"), keptBuffer)
+	want := AppendRecord(AppendRecord(nil, []byte("first")), huge)
+	for spare, takenOver := range map[int]bool{0: false, 2 * padRoom: true} {
+		var b Builder
+		b.Add([]byte("first"))
+		records := AppendRecord(make([]byte, 0, LengthSize+len(huge)+spare), huge)
+		b.TakeEncoded(records, 1)
+		if !bytes.Equal(b.Body(), want) || b.Count() != 2 || (&b.raw[0] == &records[0]) != takenOver {
+			t.Errorf("with %d bytes to spare it holds %d records in %d bytes", spare, b.Count(), len(b.Body()))
+		}
+	}
+}

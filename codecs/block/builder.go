@@ -50,6 +50,19 @@ func (b *Builder) AddEncoded(records []byte, count int) {
 	b.count += count
 }
 
+// TakeEncoded is AddEncoded for records whose memory the caller gives up. If they
+// are huge, and have the spare capacity for what the builder holds, it moves in
+// with them instead of making a copy.
+func (b *Builder) TakeEncoded(records []byte, count int) {
+	held := b.withRoom(0)
+	if len(records) <= keptBuffer || cap(records)-len(records) < len(held)+padRoom {
+		b.AddEncoded(records, count)
+		return
+	}
+	b.raw = slices.Insert(records, 0, held...)
+	b.count += count
+}
+
 // withRoom leaves room for the padding too, or Pack would copy a huge record again.
 func (b *Builder) withRoom(size int) []byte {
 	return slices.Grow(b.raw, HeaderSize+size+padRoom)[:max(len(b.raw), HeaderSize)]

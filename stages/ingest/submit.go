@@ -16,7 +16,7 @@ func (s *submission) Answer(_ *stages.Request, reply stages.Reply) { s.reply <- 
 func (*submission) Flush() {}
 
 func (s *submission) addTo(batch *stages.Batch) {
-	batch.Records.AddEncoded(s.records, s.count)
+	batch.Records.TakeEncoded(s.records, s.count)
 	s.records = nil // they may be huge, and need not be held until the ack
 	batch.Add(stages.Request{From: s, Tier: s.tier, Count: s.count, Last: true}, s.received)
 }
@@ -36,7 +36,7 @@ func (h *Hub) NewSubmitter() Submitter {
 // Submit stores count records in one block, all or none, and waits for the
 // outcome. They are encoded as by block.AppendRecord, and must leave 2 MiB of
 // block.MaxBody free. The caller bounds how many submissions wait at once, and
-// must not reuse the memory after a refusal.
+// gives up the memory of the records.
 func (h *Hub) Submit(records []byte, count int, tier stages.Tier) stages.Reply {
 	return h.NewSubmitter()(records, count, tier)
 }

@@ -78,7 +78,7 @@ func (pool *encoderPool) encode(ctx context.Context, b *body, p push) (encoded, 
 		return encoded{}, refuse(http.StatusRequestEntityTooLarge,
 			fmt.Sprintf("the body's %d records would take over half of the stream's max-disk; send them in parts", records.count))
 	}
-	// They count twice, since a batch takes a copy.
+	// They count twice, since they are also compressed.
 	held, refused := reserve(ctx, p.stream.Memory.Unpacked(pool.maxBody > mediumBody), 2*int64(records.size))
 	if refused != nil {
 		return encoded{}, refused
@@ -86,7 +86,8 @@ func (pool *encoderPool) encode(ctx context.Context, b *body, p push) (encoded, 
 	if len(records.bytes) == records.size {
 		records.bytes = bytes.Clone(records.bytes)
 	} else {
-		records, refused = e.encode(make([]byte, 0, records.size), b, p, limit)
+		// With room to spare, a batch can take the buffer over.
+		records, refused = e.encode(make([]byte, 0, records.size+mediumBody), b, p, limit)
 	}
 	if refused != nil {
 		held.Release()
