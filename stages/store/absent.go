@@ -53,8 +53,8 @@ func (s *Stream) reportMissed(sink string, index int) error {
 	others, err := s.Layout.cursors(s.fsys, shard)
 	left := saved.State().Position
 	// Segment numbers can have gaps, so only another sink's cursor shows that there
-	// were records in between.
-	delivered := slices.ContainsFunc(others, func(other wab.Position) bool { return other.LastSegment() > left.LastSegment() && other.Seq > 0 })
+	// were records in between. It may have entered a new run and passed none of it.
+	delivered := slices.ContainsFunc(others, func(other wab.Position) bool { return other.LastSegment() > left.LastSegment() })
 	if err != nil || !delivered || oldest.Segment <= left.LastSegment()+1 {
 		return err
 	}
