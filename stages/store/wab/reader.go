@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+	"syscall"
 
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/platform/disk"
@@ -86,6 +87,9 @@ func (r *Reader) Next() (Chunk, bool, error) {
 	}
 	if err != nil {
 		r.closeFile() // a fresh open may succeed where this handle never will
+		if errors.Is(err, syscall.EIO) {
+			r.taint(e) // if an operator gives it up, no new record may go into it
+		}
 		return Chunk{}, false, r.log.unreadableError(err, seen.Number)
 	}
 	if chunk.Lost > 0 {
@@ -145,9 +149,7 @@ func (r *Reader) report(seen entry, lost Chunk) {
 	evidence := io.NewSectionReader(strings.NewReader(""), 0, 0)
 	if r.entry != nil {
 		evidence = io.NewSectionReader(r.file, lost.start, lost.end-lost.start)
-		r.log.mu.Lock()
-		r.entry.tainted = true
-		r.log.mu.Unlock()
+		r.taint(r.entry)
 	}
 	r.log.Report(lost.damage(r.log.path(seen.name)), evidence)
 }
@@ -165,4 +167,10 @@ func (r *Reader) Close() {
 	r.log.mu.Lock()
 	defer r.log.mu.Unlock()
 	delete(r.log.watchers, r)
+}
+
+func (r *Reader) taint(e *entry) {
+	r.log.mu.Lock()
+	defer r.log.mu.Unlock()
+	e.tainted = true
 }
