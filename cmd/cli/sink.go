@@ -55,6 +55,13 @@ running or stopped. Without --yes it only says how many records that is.`,
 		if err != nil {
 			return err
 		}
+		split, err := folder.SplitShards(sink, until)
+		if err != nil {
+			return err
+		}
+		for _, shard := range split {
+			fmt.Fprintf(cmd.ErrOrStderr(), "penstock: shard %d is left as it is: --until falls inside a batch that the sink may already have stored; give a later time, or none\n", shard)
+		}
 		if !*yes {
 			skips, err := folder.PlanSkip(sink, until)
 			return cmp.Or(err, fmt.Errorf("this would give up %s of the sink %q for good; add --yes", render.Plural(offline.CountSkipped(skips), "record"), sink.Name))

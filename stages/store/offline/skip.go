@@ -18,21 +18,37 @@ type Skip struct {
 }
 
 // PlanSkip finds a sink's backlog up to the first record that was received at or
-// after a time, or all of it for the zero time.
-func (f Folder) PlanSkip(sink Sink, until time.Time) (skips []Skip, err error) {
+// after a time, or all of it for the zero time. It leaves out the SplitShards.
+func (f Folder) PlanSkip(sink Sink, until time.Time) ([]Skip, error) {
+	skips, _, err := f.planSkip(sink, until)
+	return skips, err
+}
+
+// SplitShards lists the shards in which a time lies inside a batch that may have
+// been sent, and so cannot be skipped to.
+func (f Folder) SplitShards(sink Sink, until time.Time) ([]int, error) {
+	_, split, err := f.planSkip(sink, until)
+	return split, err
+}
+
+func (f Folder) planSkip(sink Sink, until time.Time) (skips []Skip, split []int, err error) {
 	shards, err := f.shards(sink.Stream)
 	for _, s := range shards {
 		saved := s.cursors[sink.Name]
 		skip := Skip{Shard: s.number, From: saved.Position}
 		if skip.To, err = s.skipTarget(saved.Position, until); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		skip.Records = s.backlog(skip.From) - s.backlog(skip.To)
-		if !saved.IsSplitBy(skip.To) && skip.To != skip.From {
+		switch {
+		case skip.To == skip.From:
+		case !saved.IsSplitBy(skip.To):
 			skips = append(skips, skip)
+		case skip.Records > 0:
+			split = append(split, s.number)
 		}
 	}
-	return skips, err
+	return skips, split, err
 }
 
 // CountSkipped adds up the records.
