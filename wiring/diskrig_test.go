@@ -2,6 +2,7 @@ package wiring_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/fx"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/penstock-buffer/penstock/codecs/block"
 	"github.com/penstock-buffer/penstock/platform/disk/simdisk"
@@ -28,14 +31,18 @@ type diskRig struct {
 	t        *testing.T
 	disk     *simdisk.Disk
 	settings config.Config
+	probe    stages.Probe
 	acked    []string
 
 	process *simdisk.Process
 	app     *fx.App
+	parts   *admin.Parts
 	stream  *admin.Stream
+	logs    *observer.ObservedLogs
 
 	mu        sync.Mutex
 	down      bool
+	rejecting bool
 	delivered []string
 }
 
@@ -57,6 +64,9 @@ func (r *diskRig) Write(_ context.Context, batch sinksdk.Batch) error {
 	if r.down {
 		return sinksdk.RetryAfter(time.Second, nil)
 	}
+	if r.rejecting {
+		return sinksdk.Reject(errors.New("not wanted"))
+	}
 	for _, record := range batch.Records {
 		r.delivered = append(r.delivered, string(record.Payload))
 	}
@@ -67,6 +77,12 @@ func (r *diskRig) setDown(down bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.down = down
+}
+
+func (r *diskRig) setRejecting(rejecting bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.rejecting = rejecting
 }
 
 func (r *diskRig) got() []string {
@@ -89,12 +105,12 @@ func (r *diskRig) start() {
 		case <-ctx.Done():
 		}
 	}()
-	var parts *admin.Parts
+	log, logs := observer.New(zap.InfoLevel)
 	factory := sinksdk.Factory{Scheme: "rig", New: func(sinksdk.Config) (sinksdk.Sink, error) { return r, nil }}
-	r.process = process
-	r.app = fx.New(fx.NopLogger, fx.Supply(stages.Environment{FS: process, Offline: true}), wiring.Module(r.settings, factory), fx.Populate(&parts))
+	r.process, r.logs = process, logs
+	r.app = fx.New(fx.NopLogger, fx.Supply(stages.Environment{FS: process, Probe: r.probe, Offline: true}, zap.New(log)), wiring.Module(r.settings, factory), fx.Populate(&r.parts))
 	if err := r.app.Start(ctx); err == nil {
-		r.stream = parts.Streams[0]
+		r.stream = r.parts.Streams[0]
 	} else if !process.IsDead() {
 		r.t.Fatalf("the start failed: %v", err)
 	}
@@ -174,6 +190,20 @@ func (r *diskRig) fail(format string, args ...any) {
 		r.t.Log(event)
 	}
 	r.t.Fatalf(format, args...)
+}
+
+// wantLog wants one line of the server's log to have all the parts.
+func (r *diskRig) wantLog(parts ...string) {
+	r.t.Helper()
+	var lines []string
+	for _, entry := range r.logs.All() {
+		line := fmt.Sprintln(entry.Message, entry.ContextMap())
+		if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
+			return
+		}
+		lines = append(lines, line)
+	}
+	r.t.Errorf("no line has %q in:\n%s", parts, strings.Join(lines, ""))
 }
 
 // segments returns the paths of the segments, in order.
