@@ -50,6 +50,9 @@ func (s *server) observeAdminCommands() {
 	// The sink is down, so the letters stay, and are listed as requeued.
 	s.mustCall(s.admin, "POST /dead-letters/requeue", fmt.Sprintf(command, ""))
 	s.fields.addReport(s.t, "dead-letters list --json", "--data-dir", s.DataDir)
+	// No record is that old, so the backlog stays for the damage that follows.
+	s.mustCall(s.admin, "POST /sink/skip", `{"stream":"default","sink":"web","until":"2000-01-01T00:00:00Z"}`)
+	s.fields.addReport(s.t, "sink skip --json", "web", "--until", "2000-01-01", "--yes", "--data-dir", s.DataDir)
 }
 
 func (s *server) observeCommands() {
