@@ -32,6 +32,7 @@ type diskRig struct {
 	disk     *simdisk.Disk
 	settings config.Config
 	probe    stages.Probe
+	stable   bool
 	acked    []string
 
 	process *simdisk.Process
@@ -106,7 +107,7 @@ func (r *diskRig) start() {
 		}
 	}()
 	log, logs := observer.New(zap.InfoLevel)
-	factory := sinksdk.Factory{Scheme: "rig", New: func(sinksdk.Config) (sinksdk.Sink, error) { return r, nil }}
+	factory := sinksdk.Factory{Scheme: "rig", StableBatches: r.stable, New: func(sinksdk.Config) (sinksdk.Sink, error) { return r, nil }}
 	r.process, r.logs = process, logs
 	r.app = fx.New(fx.NopLogger, fx.Supply(stages.Environment{FS: process, Probe: r.probe, Offline: true}, zap.New(log)), wiring.Module(r.settings, factory), fx.Populate(&r.parts))
 	if err := r.app.Start(ctx); err == nil {

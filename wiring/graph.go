@@ -50,7 +50,7 @@ func newWire(s *stream, hub *ingest.Hub, registry prometheus.Registerer) *wirein
 
 func newCompactor(s *stream, writes *write.Metrics, traces *trace.Recorder, metrics *compact.Metrics) *compact.Stage {
 	return compact.New(compact.Options{
-		Logs: s.Store.Logs, Space: s.Store, Turn: s.memory.Compaction, After: s.settings.CompactAfter, Writes: func() int64 { return writes.Snapshot().Writes },
+		Logs: s.Store.Logs, Space: s.Store, Exclusive: s.memory.Compaction, After: s.settings.CompactAfter, Writes: func() int64 { return writes.Snapshot().Writes },
 		Trace: traces.Compacted, Metrics: metrics, Log: s.Store.Log,
 	})
 }

@@ -112,7 +112,7 @@ func TestHungDiskIsShownAndThenRefusesPushes(t *testing.T) {
 
 func TestStuckStageIsShownAndThenRefusesPushes(t *testing.T) {
 	t.Parallel()
-	for _, stuck := range []stages.Stage{stages.Compress, stages.Write, stages.Fsync} {
+	for _, stuck := range []stages.Stage{stages.Queue, stages.Compress, stages.Write, stages.Fsync, stages.Ack} {
 		onDiskRig(t, stuck.String(), 1, func(_ *testing.T, r *diskRig) {
 			var armed atomic.Bool
 			r.probe = func(stage stages.Stage) {

@@ -93,3 +93,27 @@ func TestSkipCountsARecordThatIsAckedAndNotYetSynced(t *testing.T) {
 		}
 	})
 }
+
+func TestUnreadableSegmentInsideAPendingBatchCanBeGivenUp(t *testing.T) {
+	t.Parallel()
+	onDiskRig(t, "in the middle", 1, func(t *testing.T, r *diskRig) {
+		r.stable = true
+		r.start()
+		time.Sleep(time.Second)
+		r.mustPush(6)
+		time.Sleep(time.Millisecond)
+		next := time.Now()
+		r.mustPush(3)
+		time.Sleep(time.Second) // all nine are now one batch of unknown outcome
+		r.kill()
+		r.disk.Inject(simdisk.Script(simdisk.Rule{Call: simdisk.Open, Path: segmentStem(r.segments()[1]), Fault: simdisk.Fault{Kind: simdisk.IOError}}))
+		r.setDown(false)
+		r.start()
+		time.Sleep(time.Minute)
+		if skipped := r.skip(next); skipped != 6 {
+			t.Errorf("%d records were given up, want 6", skipped)
+		}
+		r.acked = r.acked[6:]
+		r.wantAll()
+	})
+}

@@ -94,7 +94,7 @@ func (s *stream) run() {
 
 func (s *stream) stallChanged() {
 	for i, shard := range s.shards {
-		s.Hub.Sources[i].Hung.Store(s.Store.Watch.Stall() != nil)
+		s.Hub.Sources[i].Stalled.Store(s.Store.Watch.Stall() != nil)
 		shard.Queue.StallChanged()
 	}
 }

@@ -98,7 +98,7 @@ func TestDeletedSegmentIsReportedWhileOthersPointToIt(t *testing.T) {
 	for run := range slices.Chunk(records, 3) {
 		original.hold(run)
 	}
-	for name, lost := range map[string][]int{"the first": {0}, "one inside a run": {1}, "the last of a run": {2}, "the first of a run": {3}, "a whole run": {3, 4, 5}} {
+	for name, lost := range map[string][]int{"the first": {0}, "one inside a run": {1}, "the last of a run": {2}, "the first of a run": {3}, "a whole run": {3, 4, 5}, "the first run": {0, 1, 2}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := original.clone(t, accepting)

@@ -70,3 +70,9 @@ func TestEmptyBufferTakesAPushOfHalfItsCapAfterAnOutage(t *testing.T) {
 		}
 	}
 }
+
+func TestLettersCanBeRequeuedAfterTheReleasedReserveIsTaken(t *testing.T) {
+	t.Parallel()
+	s, _ := starved(t)
+	s.run("dead-letters", "requeue").succeeds("2 dead letters requeued")
+}

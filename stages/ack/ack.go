@@ -50,7 +50,7 @@ type openBatch struct {
 	unanswered []stages.Request
 	unacked    [stages.Tiers]int
 	synced     bool
-	isNew      bool // the queue has not been told that it is written
+	unreported bool // the queue has not been told that it is written
 	hasReady   bool // some reply is ready, in turn or not
 	traced     [stages.Tiers]bool
 }
@@ -94,7 +94,7 @@ func (s *Stage) receive(ready stages.Ready) {
 		return cmp.Compare(b.Number, number)
 	})
 	if !known {
-		s.open = slices.Insert(s.open, at, openBatch{Batch: batch, isNew: true, unanswered: batch.Requests, unacked: batch.ByTier})
+		s.open = slices.Insert(s.open, at, openBatch{Batch: batch, unreported: true, unanswered: batch.Requests, unacked: batch.ByTier})
 	}
 	s.open[at].hasReady = true
 	s.open[at].synced = s.open[at].synced || ready.Synced
@@ -163,10 +163,10 @@ func (s *Stage) finish(span stages.Span) {
 			}
 		}
 		done := len(b.unanswered) == 0
-		if b.isNew || done {
-			s.Return(b.Batch, b.isNew, done)
+		if b.unreported || done {
+			s.Return(b.Batch, b.unreported, done)
 		}
-		b.isNew = false
+		b.unreported = false
 		if !done {
 			kept = append(kept, b)
 		}

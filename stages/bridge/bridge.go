@@ -71,26 +71,25 @@ type Bridge struct {
 	metrics *metrics
 	status  status
 
-	commands  chan func()
-	finishing chan struct{}
-	finish    sync.Once
-	patient   bool // set before finishing is closed
-	ended     chan struct{}
+	commands       chan func()
+	finishing      chan struct{}
+	finish         sync.Once
+	waitsOutOutage bool // set before finishing is closed
+	ended          chan struct{}
 
 	// The rest belongs to Run.
 	letters *deadletter.Store // nil until they have been read
 	live    *delivery         // the batch from the log, if there is one
 	// rereading says that a batch which failed was dropped, and will be read again.
-	rereading bool
-	// works says that the sink's last write went through.
-	works     bool
-	requeue   requeue
-	sizeLimit decide.SizeLimit
-	call      chan callResult // nil unless a call into the sink is running
-	hold      hold
-	syncDue   <-chan time.Time // nil while every cursor is synced
-	done      bool
-	rejectLog rate.Sometimes
+	rereading       bool
+	lastWriteWorked bool
+	requeue         requeue
+	sizeLimit       decide.SizeLimit
+	call            chan callResult // nil unless a call into the sink is running
+	hold            hold
+	syncDue         <-chan time.Time // nil while every cursor is synced
+	done            bool
+	rejectLog       rate.Sometimes
 }
 
 // New returns a bridge that has not touched its sink yet.
@@ -112,10 +111,10 @@ func New(options Options) *Bridge {
 }
 
 // Finish has the bridge deliver what the log holds, without lingering, and end.
-// Unless it is patient, it also ends if its sink fails once more.
-func (b *Bridge) Finish(patient bool) {
+// Unless it waits out an outage, it also ends if its sink fails once more.
+func (b *Bridge) Finish(waitsOutOutage bool) {
 	b.finish.Do(func() {
-		b.patient = patient
+		b.waitsOutOutage = waitsOutOutage
 		close(b.finishing)
 	})
 }
@@ -191,7 +190,7 @@ func (b *Bridge) step(ctx context.Context) (idle bool, err error) {
 	if !b.rereading {
 		b.endHold()
 	}
-	if b.works {
+	if b.lastWriteWorked {
 		b.reader.SetDemand(logreader.Ahead)
 	} else {
 		b.reader.SetDemand(logreader.One)

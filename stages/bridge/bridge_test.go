@@ -274,6 +274,7 @@ func TestHoldingSinkLeavesTheCommonMemoryToOthersAndSendsTheSameBatchAgain(t *te
 		time.Sleep(time.Second)
 		r.pushLetters("bc")
 		time.Sleep(r.Spec.Limits.Linger)
+		synctest.Wait()
 		r.pushLetters("d")
 		synctest.Wait()
 		other := r.budget.NewSink()

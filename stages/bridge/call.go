@@ -65,7 +65,7 @@ func (b *Bridge) handleResult(ctx context.Context, r callResult) {
 func (b *Bridge) handleWrite(r callResult) error {
 	d, sent := r.delivery, r.delivery.records[:r.count]
 	if r.err == nil {
-		b.works = true
+		b.lastWriteWorked = true
 		b.metrics.duration.Observe(r.took.Seconds())
 		b.commit(d, r.count)
 		b.sizeLimit = decide.AfterSuccess(b.sizeLimit)

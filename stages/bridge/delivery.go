@@ -91,7 +91,7 @@ func (b *Bridge) advance(ctx context.Context, d *delivery) (err error) {
 		return b.startWrite(ctx, d, count)
 	case decide.DeadLetter:
 		err = b.deadLetter(d)
-	case decide.Skip:
+	case decide.Pass:
 		b.letters.Passed(d.records[0].ID)
 		d.unknown = 0 // the range was rejected, so none of it was stored
 		d.pass(1)

@@ -57,7 +57,7 @@ func (b *Bridge) beginHold(cause error) {
 // releaseMemory keeps a holding sink within its own share, so that an outage takes
 // nothing from the sinks that work.
 func (b *Bridge) releaseMemory() {
-	b.works = false
+	b.lastWriteWorked = false
 	if d := b.live; d != nil && len(d.records) > 0 && d.batch.Memory > b.Memory.Private {
 		d.setPending(d.unknown)
 		b.dropLive()
@@ -73,7 +73,7 @@ func (b *Bridge) reconsiderHold() {
 		return
 	}
 	hasBacklog := b.letters == nil || b.Snapshot().Backlog > 0
-	switch decide.WhileFinishing(decide.Finishing{Patient: b.patient, HasBacklog: hasBacklog, Throttled: h.throttled, HadLastTry: h.hadLastTry}) {
+	switch decide.WhileFinishing(decide.Finishing{Patient: b.waitsOutOutage, HasBacklog: hasBacklog, Throttled: h.throttled, HadLastTry: h.hadLastTry}) {
 	case decide.TryOnceMore:
 		h.retryDue, h.hadLastTry = nil, true
 	case decide.End:

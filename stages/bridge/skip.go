@@ -2,13 +2,10 @@ package bridge
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/stages/store"
 	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
@@ -18,9 +15,11 @@ import (
 // how many records that was.
 func (b *Bridge) Skip(ctx context.Context, targets map[int]wab.Position) (skipped uint64, err error) {
 	err = b.do(ctx, func() error {
+		// A batch that cannot be read again may be split, since it will never be sent whole.
+		maySplit := b.reader.Status().Error != nil
 		for _, c := range b.Store.Shards {
 			to, wanted := targets[c.Shard]
-			if from := c.State(); wanted && to.IsPast(from.Position) && !from.IsSplitBy(to) {
+			if from := c.State(); wanted && to.IsPast(from.Position) && (maySplit || !from.IsSplitBy(to)) {
 				skipped += b.skipShard(c, to)
 			}
 		}
@@ -43,20 +42,4 @@ func (b *Bridge) skipShard(c *store.Cursor, to wab.Position) uint64 {
 	}
 	c.Set(cursor.State{Position: to})
 	return records
-}
-
-// describeReadError adds the remedy for a segment that never reads again.
-func (b *Bridge) describeReadError(err error) string {
-	unreadable, ok := errors.AsType[*wab.UnreadableError](err)
-	if !ok {
-		return err.Error()
-	}
-	command := "penstock sink skip " + b.Spec.Config.Name
-	if b.Spec.Config.Stream != setting.DefaultStream {
-		command += " --stream " + b.Spec.Config.Stream
-	}
-	if !unreadable.NextTime.IsZero() {
-		command += " --until " + unreadable.NextTime.Format(time.RFC3339Nano)
-	}
-	return fmt.Sprintf("%s; if the file is lost for good, give it up with `%s`", err, command)
 }

@@ -1,12 +1,16 @@
 package bridge
 
 import (
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/penstock-buffer/penstock/codecs/setting"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // Snapshot is the state of one sink.
@@ -89,3 +93,19 @@ func (s *status) addDelivered(records int) { s.locked(func() { s.Delivered += ui
 func (s *status) setOldest(t time.Time) { s.locked(func() { s.Oldest = t }) }
 
 func (s *status) setDeadLetters(t deadletter.Totals) { s.locked(func() { s.DeadLetters = t }) }
+
+// describeReadError adds the remedy for a segment that never reads again.
+func (b *Bridge) describeReadError(err error) string {
+	unreadable, ok := errors.AsType[*wab.UnreadableError](err)
+	if !ok {
+		return err.Error()
+	}
+	command := "penstock sink skip " + b.Spec.Config.Name
+	if b.Spec.Config.Stream != setting.DefaultStream {
+		command += " --stream " + b.Spec.Config.Stream
+	}
+	if !unreadable.NextTime.IsZero() {
+		command += " --until " + unreadable.NextTime.Format(time.RFC3339Nano)
+	}
+	return fmt.Sprintf("%s; if the file is lost for good, give it up with `%s`", err, command)
+}

@@ -34,8 +34,8 @@ type Space interface {
 type Options struct {
 	Logs  []*wab.Log
 	Space Space
-	// Turn, if set, is held during a rewrite, so that all streams need the memory of one.
-	Turn chan struct{}
+	// Exclusive, if set, is held during a rewrite, so that all streams need the memory of one.
+	Exclusive chan struct{}
 	// After is how long a sealed segment waits first.
 	After time.Duration
 	// Writes counts the stream's blocks. While it rises, compaction yields.
@@ -99,10 +99,10 @@ func (s *Stage) pass(ctx context.Context) (worked bool, failed error) {
 func (s *Stage) isUrgent() bool { return s.Space.Pressure() > urgentAt }
 
 func (s *Stage) compact(ctx context.Context, rewrite *wab.Rewrite) error {
-	if s.Turn != nil {
+	if s.Exclusive != nil {
 		select {
-		case s.Turn <- struct{}{}:
-			defer func() { <-s.Turn }()
+		case s.Exclusive <- struct{}{}:
+			defer func() { <-s.Exclusive }()
 		case <-ctx.Done():
 			return nil
 		}

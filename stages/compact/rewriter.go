@@ -37,7 +37,7 @@ var (
 	errNoRoom    = errors.New("no room is left for the compacted copy")
 )
 
-// rewriter copies one segment at a time, and keeps its buffers between them.
+// rewriter copies one segment.
 type rewriter struct {
 	stage    *Stage
 	scanner  block.Scanner

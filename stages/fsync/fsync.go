@@ -74,7 +74,7 @@ func (s *Stage) take(written stages.Written) {
 	switch batch := written.Batch; {
 	case written.Retired:
 		s.sync()
-		s.segment.Seal(written.Final)
+		s.segment.Seal(written.Final) // a stop gives back the unused space
 		s.segment = nil
 		<-s.Pipes.Unsealed
 	case batch != nil && s.covers(batch):

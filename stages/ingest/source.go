@@ -13,8 +13,8 @@ import (
 const (
 	// maxPolls bounds how often one Fill looks for connections that are ready.
 	maxPolls = 8
-	// stallTime is longer than a healthy pipeline keeps the queue from reading.
-	stallTime = 10 * time.Millisecond
+	// awayTime is longer than a healthy pipeline keeps the queue from reading.
+	awayTime = 10 * time.Millisecond
 )
 
 // Conn is a connection that the queue's goroutine reads.
@@ -31,13 +31,13 @@ type Source struct {
 	Poller *socket.Poller
 	// Refusal returns why the shard takes no pushes for now, or nil.
 	Refusal func() error
-	// Hung says that pushes are refused because a stage or the disk has hung.
-	Hung atomic.Bool
+	// Stalled says that pushes are refused because a stage or the disk has hung.
+	Stalled atomic.Bool
 	// Now is when the current Fill began to read.
 	Now stages.Instant
-	// Stalled is the total time in which a slow pipeline kept the queue from
+	// Away is the total time in which a slow pipeline kept the queue from
 	// reading. A transport should not hold it against a producer.
-	Stalled time.Duration
+	Away time.Duration
 
 	conns       []Conn // by token
 	freeTokens  []int32
@@ -102,8 +102,8 @@ func (s *Source) Wake() { s.Poller.Wake() }
 
 // Fill implements queue.Source.
 func (s *Source) Fill(batch *stages.Batch, limit int, spin time.Duration) bool {
-	if away := stages.Now().Sub(s.lastFillEnd); away >= stallTime {
-		s.Stalled += away
+	if away := stages.Now().Sub(s.lastFillEnd); away >= awayTime {
+		s.Away += away
 	}
 	if s.readyDone == len(s.ready) {
 		if len(s.submissions) > 0 {

@@ -1,6 +1,13 @@
 package ingest
 
-import "github.com/penstock-buffer/penstock/stages"
+import (
+	"cmp"
+	"errors"
+
+	"github.com/penstock-buffer/penstock/stages"
+)
+
+var errStalled = errors.New("the buffer has hung")
 
 // submission is a producer that makes one request.
 type submission struct {
@@ -42,6 +49,10 @@ func (h *Hub) Submit(records []byte, count int, tier stages.Tier) stages.Reply {
 }
 
 func (h *Hub) submit(source *Source, records []byte, count int, tier stages.Tier) stages.Reply {
+	if source.Stalled.Load() {
+		// The queue itself may be what hangs, and would then never refuse it.
+		return stages.Reply{Refusal: cmp.Or(source.Refusal(), errStalled)}
+	}
 	s := &submission{records: records, count: count, tier: tier, received: stages.Now(), reply: make(chan stages.Reply, 1)}
 	if !source.Post(func(*stages.Batch) { source.submissions = append(source.submissions, s) }) {
 		return stages.Reply{Refusal: ErrStopping}

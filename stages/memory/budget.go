@@ -51,7 +51,7 @@ type Stream struct {
 
 // NewStream returns a stream's part.
 func (b *Budget) NewStream() *Stream {
-	// A stuck pipeline holds 16 batches, each raw and compressed.
+	// A congested pipeline holds 16 batches, each raw and compressed.
 	const batchesPerShard = 2 * 16
 	return &Stream{
 		small: b.small.NewShare(b.total / 64 / b.streams), medium: b.medium.NewShare(b.total / 32 / b.streams), huge: b.huge.NewShare(0),

@@ -24,8 +24,8 @@ const (
 	// how long a buffered push rules that out.
 	napTime   = time.Millisecond
 	noNapsFor = time.Second
-	// stuckAfter is how long a full batch waits before the pipeline counts as stuck.
-	stuckAfter = 20 * time.Millisecond
+	// congestedAfter is how long a full batch waits before the pipeline counts as congested.
+	congestedAfter = 20 * time.Millisecond
 )
 
 // action is what the queue does next with the batch that it is filling.
@@ -35,7 +35,7 @@ const (
 	fill         action = iota // read more requests into it
 	pass                       // send it to the next stage
 	nap                        // wait for a batch to return, for napTime at most
-	waitForRoom                // the same, for stuckAfter at most
+	waitForRoom                // the same, for congestedAfter at most
 	waitForBatch               // the same, with no limit
 )
 
@@ -48,7 +48,7 @@ type pacing struct {
 	// those with an immediate reply that have not come back from write.
 	inFlight, unwritten, bytes int
 	lastSize                   int // of the batch passed last
-	stuck                      bool
+	congested                  bool
 	// stalled says that a stage or the disk has hung for so long that pushes are refused.
 	stalled bool
 
@@ -78,7 +78,7 @@ func (p *pacing) next(batch *stages.Batch, more bool) action {
 		return fill
 	case len(batch.Requests) > 0 && p.mayPass(batch, full):
 		return pass
-	case full && !p.stuck:
+	case full && !p.congested:
 		return waitForRoom
 	case full || !more:
 		return waitForBatch
@@ -91,7 +91,7 @@ func (p *pacing) next(batch *stages.Batch, more bool) action {
 
 // mayPass keeps a slow sync from holding up buffered pushes, in two ways. A batch
 // with an immediate reply ignores the batches that only wait for a sync. And in a
-// stuck pipeline full batches pass too, so that the sockets are still read.
+// congested pipeline full batches pass too, so that the sockets are still read.
 func (p *pacing) mayPass(batch *stages.Batch, full bool) bool {
 	switch {
 	case p.inFlight >= stages.MaxInFlight-stages.MaxRefused || p.bytes >= maxFull*p.batchBytes:
@@ -99,7 +99,7 @@ func (p *pacing) mayPass(batch *stages.Batch, full bool) bool {
 	case batch.HasImmediateReply:
 		return p.unwritten < depth
 	default:
-		return !p.isBusy(batch) || p.stuck && full
+		return !p.isBusy(batch) || p.congested && full
 	}
 }
 
@@ -154,7 +154,7 @@ func (p *pacing) returned(r returned) {
 	if !r.done {
 		return
 	}
-	p.stuck, p.napsFail, p.progressed = false, false, true
+	p.congested, p.napsFail, p.progressed = false, false, true
 	p.bytes -= r.batch.Size()
 	p.inFlight--
 	if p.inFlight == 0 {
@@ -164,4 +164,4 @@ func (p *pacing) returned(r returned) {
 
 func (p *pacing) napBegan()    { p.progressed = false }
 func (p *pacing) napEnded()    { p.napsFail = !p.progressed }
-func (p *pacing) foundNoRoom() { p.stuck = true }
+func (p *pacing) foundNoRoom() { p.congested = true }

@@ -25,22 +25,22 @@ func TestNextActionFollowsFromWhatIsInFlight(t *testing.T) {
 		ended bool
 		want  action
 	}{
-		"idle":                             {batch: empty, want: fill},
-		"a lone push":                      {batch: small, want: pass},
-		"small, behind another":            {state: pacing{inFlight: 1}, batch: small, want: nap},
-		"the same, after a buffered push":  {state: pacing{inFlight: 1, sawBuffered: true}, batch: small, want: fill},
-		"the same, after a nap in vain":    {state: pacing{inFlight: 1, napsFail: true}, batch: small, want: fill},
-		"the same, with the source ended":  {state: pacing{inFlight: 1}, batch: small, ended: true, want: waitForBatch},
-		"large, within the depth":          {state: pacing{inFlight: depth - 1}, batch: large, want: pass},
-		"large, at the depth":              {state: pacing{inFlight: depth}, batch: large, want: nap},
-		"full, at the depth":               {state: pacing{inFlight: depth}, batch: full, want: waitForRoom},
-		"full, in a stuck pipeline":        {state: pacing{inFlight: depth, stuck: true}, batch: full, want: pass},
-		"full, stuck and out of bytes":     {state: pacing{inFlight: depth, stuck: true, bytes: maxFull * batchBytes}, batch: full, want: waitForBatch},
-		"stalled":                          {state: pacing{inFlight: depth, bytes: maxFull * batchBytes, stalled: true}, batch: small, want: pass},
-		"stalled, with nothing read":       {state: pacing{inFlight: depth, stalled: true}, batch: empty, want: fill},
-		"buffered, behind a slow sync":     {state: pacing{inFlight: 100}, batch: buffered, want: pass},
-		"buffered, behind slow writes":     {state: pacing{inFlight: depth, unwritten: depth}, batch: buffered, want: fill},
-		"buffered, with the pipes at full": {state: pacing{inFlight: stages.MaxInFlight}, batch: buffered, want: fill},
+		"idle":                              {batch: empty, want: fill},
+		"a lone push":                       {batch: small, want: pass},
+		"small, behind another":             {state: pacing{inFlight: 1}, batch: small, want: nap},
+		"the same, after a buffered push":   {state: pacing{inFlight: 1, sawBuffered: true}, batch: small, want: fill},
+		"the same, after a nap in vain":     {state: pacing{inFlight: 1, napsFail: true}, batch: small, want: fill},
+		"the same, with the source ended":   {state: pacing{inFlight: 1}, batch: small, ended: true, want: waitForBatch},
+		"large, within the depth":           {state: pacing{inFlight: depth - 1}, batch: large, want: pass},
+		"large, at the depth":               {state: pacing{inFlight: depth}, batch: large, want: nap},
+		"full, at the depth":                {state: pacing{inFlight: depth}, batch: full, want: waitForRoom},
+		"full, in a congested pipeline":     {state: pacing{inFlight: depth, congested: true}, batch: full, want: pass},
+		"full, congested, and out of bytes": {state: pacing{inFlight: depth, congested: true, bytes: maxFull * batchBytes}, batch: full, want: waitForBatch},
+		"stalled":                           {state: pacing{inFlight: depth, bytes: maxFull * batchBytes, stalled: true}, batch: small, want: pass},
+		"stalled, with nothing read":        {state: pacing{inFlight: depth, stalled: true}, batch: empty, want: fill},
+		"buffered, behind a slow sync":      {state: pacing{inFlight: 100}, batch: buffered, want: pass},
+		"buffered, behind slow writes":      {state: pacing{inFlight: depth, unwritten: depth}, batch: buffered, want: fill},
+		"buffered, with the pipes at full":  {state: pacing{inFlight: stages.MaxInFlight}, batch: buffered, want: fill},
 	} {
 		c.state.batchBytes = batchBytes
 		if got := c.state.next(c.batch, !c.ended); got != c.want {

@@ -95,7 +95,7 @@ func (s *Stage) Return(batch *stages.Batch, written, done bool) {
 
 // Run passes batches on until the source ends, or the context does.
 func (s *Stage) Run(ctx context.Context) {
-	s.napTimer, s.roomTimer = time.NewTimer(napTime), time.NewTimer(stuckAfter)
+	s.napTimer, s.roomTimer = time.NewTimer(napTime), time.NewTimer(congestedAfter)
 	defer s.napTimer.Stop()
 	defer s.roomTimer.Stop()
 	batch := idleBatches.Get().(*stages.Batch)
@@ -113,7 +113,7 @@ func (s *Stage) Run(ctx context.Context) {
 		case nap:
 			s.nap(ctx)
 		case waitForRoom:
-			s.roomTimer.Reset(stuckAfter)
+			s.roomTimer.Reset(congestedAfter)
 			if s.waitForReturn(ctx, s.roomTimer.C) {
 				s.pacing.foundNoRoom()
 			}

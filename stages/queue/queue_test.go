@@ -123,7 +123,7 @@ func TestFullBatchesKeepToTheDepthWhileThePipelineMoves(t *testing.T) {
 			b.pushes <- push{stages.Durable, batchBytes}
 		}
 		for range 10 - depth {
-			time.Sleep(stuckAfter / 2)
+			time.Sleep(congestedAfter / 2)
 			if len(b.out) != depth {
 				t.Fatalf("%d batches are in flight", len(b.out))
 			}

@@ -55,6 +55,16 @@ func (f *Folder) lastReserve() *reserve {
 	return f.last
 }
 
+// ReleaseReserves makes room on a full disk for a command. The next start builds
+// them again.
+func (f *Folder) ReleaseReserves() {
+	streams, _ := Streams(f.FS, f.Dir)
+	for _, stream := range streams {
+		_ = f.FS.Remove(f.Layout(stream).reserve())
+	}
+	f.lastReserve().release()
+}
+
 // checkVersions passes over what it cannot read: whoever needs it will retry.
 func (f *Folder) checkVersions() error {
 	streams, _ := Streams(f.FS, f.Dir)

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
-	"github.com/penstock-buffer/penstock/stages"
 	"github.com/penstock-buffer/penstock/stages/watch"
 )
 
@@ -46,7 +45,7 @@ func (g *guardedFS) lastCheck() error {
 func (g *guardedFS) watched(kind watch.Kind, name, path string, operation func() error) error {
 	task := g.watch.Add(kind, name, path)
 	defer g.watch.Remove(task)
-	task.Begin(stages.Now())
+	task.Start()
 	return operation()
 }
 
@@ -110,31 +109,31 @@ type guardedFile struct {
 }
 
 func (f *guardedFile) ReadAt(p []byte, offset int64) (int, error) {
-	f.read.Begin(stages.Now())
+	f.read.Start()
 	defer f.read.End()
 	return f.File.ReadAt(p, offset)
 }
 
 func (f *guardedFile) WriteAt(p []byte, offset int64) (int, error) {
-	f.write.Begin(stages.Now())
+	f.write.Start()
 	defer f.write.End()
 	return f.File.WriteAt(p, offset)
 }
 
 func (f *guardedFile) Truncate(size int64) error {
-	f.write.Begin(stages.Now())
+	f.write.Start()
 	defer f.write.End()
 	return f.File.Truncate(size)
 }
 
 func (f *guardedFile) Allocate(size int64) error {
-	f.write.Begin(stages.Now())
+	f.write.Start()
 	defer f.write.End()
 	return f.File.Allocate(size)
 }
 
 func (f *guardedFile) Sync() error {
-	f.sync.Begin(stages.Now())
+	f.sync.Start()
 	defer f.sync.End()
 	return f.File.Sync()
 }

@@ -50,7 +50,7 @@ func (s *Stream) OpenSink(ctx context.Context, name string) (*Sink, error) {
 			// gap after its cursor is a loss.
 			c.Set(cursor.State{Position: c.log.Start()})
 		}
-		for _, cause := range c.log.MissingSegments(c.State().Position) {
+		for _, cause := range c.log.MissingSegments(c.State().Position, c.State().Pending) {
 			s.quarantine.reportLoss(c.log.Dir, cause, 1)
 		}
 	}

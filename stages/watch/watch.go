@@ -44,6 +44,9 @@ type Task struct {
 	Name, Subject string
 }
 
+// Start is Begin at the present moment.
+func (t *Task) Start() { t.Begin(stages.Now()) }
+
 // Watch looks after one stream's tasks.
 type Watch struct {
 	log   *zap.Logger

@@ -82,6 +82,7 @@ func (s *Stage) handle(ctx context.Context, batch *stages.Batch) {
 	if waits {
 		s.Pipes.ToFsync <- stages.Written{Segment: segment, Batch: batch}
 	} else if stored && segment.Announce() {
+		// Only buffered records wait. Fsync hears of them once between its syncs.
 		s.Pipes.ToFsync <- stages.Written{Segment: segment, At: end}
 	}
 }
@@ -104,7 +105,8 @@ func (s *Stage) append(ctx context.Context, batch *stages.Batch) (err error) {
 	return err
 }
 
-// retire hands the active segment to fsync, to be synced and sealed.
+// retire hands the active segment to fsync, to be synced and sealed. It first takes
+// a token from Unsealed, and so waits if fsync is too many segments behind.
 func (s *Stage) retire(ctx context.Context, final bool) {
 	segment := s.Log.Retire()
 	if segment == nil {

@@ -120,7 +120,7 @@ func (f *Folder) CheckOwner() error {
 	return nil
 }
 
-// locked runs a change while no server can start.
+// locked runs a change while no server can start. It must be safe to repeat.
 func (f *Folder) locked(change func(*store.Folder) error) error {
 	held, err := store.Lock(f.FS, f.Dir)
 	if errors.Is(err, disk.ErrLocked) {
@@ -129,5 +129,9 @@ func (f *Folder) locked(change func(*store.Folder) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(change(held), held.Close())
+	if err = change(held); disk.IsFull(err) {
+		held.ReleaseReserves()
+		err = change(held)
+	}
+	return errors.Join(err, held.Close())
 }

@@ -48,8 +48,9 @@ func (f *Folder) ChangeLetters(sink offline.Sink, change deadletter.Change, filt
 	if err := f.CheckOwner(); err != nil {
 		return 0, err
 	}
-	err = f.locked(func(folder *store.Folder) (err error) {
-		changed, err = offline.ChangeLetters(folder, sink, change, filter)
+	err = f.locked(func(folder *store.Folder) error {
+		more, err := offline.ChangeLetters(folder, sink, change, filter)
+		changed += more
 		return err
 	})
 	return changed, err

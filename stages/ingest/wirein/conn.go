@@ -72,7 +72,7 @@ func (c *conn) Read(batch *stages.Batch, limit int) {
 // owedLimit returns the bytes of unsent replies past which the connection is not read.
 func (c *conn) owedLimit() int64 {
 	switch {
-	case c.shard.Hung.Load():
+	case c.shard.Stalled.Load():
 		// A refusal could not be sent ahead of a push that waits for the disk, and
 		// would only fill the pipeline.
 		return 0

@@ -34,7 +34,7 @@ func newShard(server *Server, source *ingest.Source) *shard {
 
 // clock stands still while a slow pipeline keeps the queue from reading, so that a
 // producer is not blamed for that time.
-func (s *shard) clock() stages.Instant { return s.Now - stages.Instant(s.Stalled) }
+func (s *shard) clock() stages.Instant { return s.Now - stages.Instant(s.Away) }
 
 func (s *shard) stop(batch *stages.Batch) {
 	s.stopped = true

@@ -2,7 +2,6 @@ package offline
 
 import (
 	"errors"
-	"path/filepath"
 	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
@@ -101,11 +100,11 @@ func (s *shard) slowestCursor(segment wab.Segment) wab.Position {
 func (s *shard) reportMissing(sink string, onDamage func(Damage)) {
 	var missing []string
 	for name, saved := range s.cursors {
-		if found := wab.MissingSegments(s.Segments, saved.Position); (sink == "" || sink == name) && len(found) > len(missing) {
+		if found := wab.MissingSegments(s.Segments, saved.Position, saved.Pending); (sink == "" || sink == name) && len(found) > len(missing) {
 			missing = found
 		}
 	}
 	for _, cause := range missing {
-		onDamage(Damage{Path: filepath.Dir(s.Path(s.Segments[0])), Cause: cause})
+		onDamage(Damage{Path: s.Dir(), Cause: cause})
 	}
 }

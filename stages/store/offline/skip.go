@@ -2,6 +2,7 @@ package offline
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
@@ -42,13 +43,25 @@ func (f Folder) planSkip(sink Sink, until time.Time) (skips []Skip, split []int,
 		skip.Records = s.backlog(skip.From) - s.backlog(skip.To)
 		switch {
 		case skip.To == skip.From:
-		case !saved.IsSplitBy(skip.To):
+		case !saved.IsSplitBy(skip.To) || s.hasUnreadable(skip):
 			skips = append(skips, skip)
 		case skip.Records > 0:
 			split = append(split, s.number)
 		}
 	}
 	return skips, split, err
+}
+
+// hasUnreadable reports whether a skip passes a segment that cannot be read. A batch
+// that includes one could never be sent again whole, so nothing is gained by keeping it so.
+func (s *shard) hasUnreadable(skip Skip) bool {
+	return slices.ContainsFunc(s.Segments, func(segment wab.Segment) bool {
+		if skip.From.Remaining(segment) == skip.To.Remaining(segment) {
+			return false
+		}
+		_, err := s.FirstHeader(segment)
+		return err != nil && !errors.Is(err, wab.ErrFreed)
+	})
 }
 
 // CountSkipped adds up the records.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -27,7 +28,11 @@ func (d Damage) Records() uint64 { return d.Last - d.First + 1 }
 // MissingSegments describes the files that are gone from between two runs, if a
 // sink at that position has yet to get them. Their names went with them, so which
 // records they held is not known. A reader finds every other gap by itself.
-func MissingSegments(segments []Segment, from Position) (missing []string) {
+// Pending is the end of a batch that the sink was being sent, or 0.
+func MissingSegments(segments []Segment, from Position, pending uint64) (missing []string) {
+	if pending > from.Seq && !slices.ContainsFunc(segments, func(s Segment) bool { return s.Run == from.Run && (s.Last >= pending || !s.Sealed) }) {
+		missing = append(missing, fmt.Sprintf("the segment with the record %s is missing", from.Run.ID(pending)))
+	}
 	for i := 1; i < len(segments); i++ {
 		first, last := segments[i-1].Number+1, segments[i].Number-1
 		if first <= last && last > from.LastSegment() && segments[i].First == 1 && !segments[i].isEmpty() {

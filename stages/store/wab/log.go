@@ -200,14 +200,14 @@ func (l *Log) Start() Position {
 }
 
 // MissingSegments applies the function of that name to the log.
-func (l *Log) MissingSegments(from Position) []string {
+func (l *Log) MissingSegments(from Position, pending uint64) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	segments := make([]Segment, len(l.entries))
 	for i, e := range l.entries {
 		segments[i] = e.Segment
 	}
-	return MissingSegments(segments, from)
+	return MissingSegments(segments, from, pending)
 }
 
 // Segments returns how many segments the log holds.

@@ -74,6 +74,9 @@ func (v *View) survey() error {
 	return err
 }
 
+// Dir returns the shard's folder.
+func (v *View) Dir() string { return v.dir }
+
 // Path returns where a segment was when the view was opened.
 func (v *View) Path(s Segment) string { return filepath.Join(v.dir, s.Name()) }
 

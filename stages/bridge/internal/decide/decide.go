@@ -16,7 +16,7 @@ type Action uint8
 const (
 	Write      Action = iota // send them to the sink
 	DeadLetter               // the sink has rejected them
-	Skip                     // a dead letter from before a crash already holds the record
+	Pass                     // a dead letter from before a crash already holds the record
 )
 
 // None stands for an index that there is not.
@@ -40,7 +40,7 @@ func WriteSize(left, unknown int, limit SizeLimit) int {
 func Next(size, firstDead, firstRejected int) (Action, int) {
 	switch {
 	case firstDead == 0:
-		return Skip, 0
+		return Pass, 0
 	case firstRejected == 0:
 		return DeadLetter, 0
 	}

@@ -29,7 +29,7 @@ func TestWriteEndsBeforeADeadLetter(t *testing.T) {
 		count          int
 	}{
 		{None, None, Write, 10},
-		{0, None, Skip, 0},
+		{0, None, Pass, 0},
 		{None, 0, DeadLetter, 0},
 		{4, 0, DeadLetter, 0},
 		{4, None, Write, 4},
