@@ -107,7 +107,7 @@ func (c *conn) gotMemory(batch *stages.Batch) {
 func (c *conn) useBuffer(start []byte) {
 	f := &c.large
 	f.buffer = getBuffer(f.size)
-	c.partial = append((*f.buffer)[:0], start...)
+	c.partial = (*f.buffer)[:copy(*f.buffer, start)]
 	f.early.Release()
 }
 
