@@ -1,15 +1,11 @@
 package sim
 
 import (
-	"errors"
+	"hash/crc32"
 	"slices"
 
 	"github.com/penstock-buffer/penstock/codecs/wire"
-	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/sinksdk"
-	"github.com/penstock-buffer/penstock/stages/store/cursor"
-	"github.com/penstock-buffer/penstock/stages/store/deadletter"
-	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // audit accounts for every acked record at every destination, while no server
@@ -17,26 +13,36 @@ import (
 func (w *world) audit(drained bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	fsys := w.disk.Inspect()
-	held, err := surveyShards(fsys)
+	files := w.readSegments()
 	for _, d := range w.sinks {
-		waiting, waitingErr := waitingFor(fsys, d.name, held)
-		letters, lettersErr := w.deadLetters(fsys, d)
-		if err := errors.Join(err, waitingErr, lettersErr); err != nil {
-			w.violatef(recoversUnattended, "the folder cannot be read: %v", err)
-			return
-		}
-		if drained {
-			waiting = nil
+		letters, cursors := w.deadLetters(d), map[int]position{}
+		for shard := range maxShards {
+			cursors[shard], _ = parseCursor(w.content(layout.Cursor(d.name, shard)))
 		}
 		for _, r := range w.records[d.since:] {
 			outcome := d.outcomeOf(r)
-			if r.acked && outcome.stored == 0 && !outcome.dropped && !letters[r] && !anyHolds(waiting, r.id) {
+			if !r.acked || outcome.stored > 0 || outcome.dropped || letters[r] {
+				continue
+			}
+			if drained || cursors[r.block.segment.shard].hasPassed(r) || !isHeld(r, files) {
 				w.checkLoss(d, r)
 			}
 		}
 		w.checkOrder(d)
 	}
+}
+
+// isHeld reports whether the disk has a record's block as it was written. One that
+// the disk has harmed counts too, since a reader has yet to report it, and so does
+// a compacted one. The drain that ends each simulation settles both.
+func isHeld(r *record, files map[*segment]segmentFile) bool {
+	b := r.block
+	file, found := files[b.segment]
+	if !found || file.sealed && r.id.Seq() > file.last {
+		return false
+	}
+	return b.segment.compacted || b.damaged || r.tier == wire.Buffered && b.isInDoubt() ||
+		b.end <= int64(len(file.content)) && crc32.ChecksumIEEE(file.content[b.offset:b.end]) == b.checksum
 }
 
 func anyHolds(ranges []idRange, id sinksdk.ID) bool {
@@ -71,53 +77,14 @@ func (w *world) checkOrder(d *destination) {
 	}
 }
 
-// surveyShards returns what recovery would keep, by shard.
-func surveyShards(fsys disk.FS) (map[int][]wab.Finding, error) {
-	shards, err := layout.Shards(fsys)
-	held := map[int][]wab.Finding{}
-	for _, shard := range shards {
-		findings, surveyErr := wab.Survey(fsys, layout.Shard(shard))
-		held[shard], err = findings, errors.Join(err, surveyErr)
-	}
-	return held, err
-}
-
-// waitingFor returns the IDs that a sink has yet to get, going by the segments'
-// names. If a name is wrong, the drain that ends each simulation shows it.
-func waitingFor(fsys disk.FS, sink string, held map[int][]wab.Finding) (waiting []idRange, err error) {
-	for shard, findings := range held {
-		saved, err := cursor.Load(fsys, layout.Cursor(sink, shard))
-		if err != nil {
-			return nil, err
-		}
-		for _, f := range findings {
-			s := f.Segment
-			s.Last = f.Last
-			waiting = append(waiting, idRange{s.Run.ID(saved.State().Next(s)), s.Run.ID(s.Last)})
-		}
-	}
-	return waiting, nil
-}
-
-func (w *world) deadLetters(fsys disk.FS, d *destination) (map[*record]bool, error) {
-	letters, err := readLetters(fsys, d)
+func (w *world) deadLetters(d *destination) map[*record]bool {
 	dead := map[*record]bool{}
-	for _, letter := range letters {
-		r := w.recognize(letter.Payload)
-		if r == nil || letter.Reason == "" || !d.outcomeOf(r).rejected {
-			w.violatef(nothingVanishes, "the dead letter %s has no reason, or %s never rejected those bytes", letter.ID, d.name)
+	for _, letter := range w.readLetters(d) {
+		r := w.recognize(letter.payload)
+		if r == nil || len(letter.reason) == 0 || !d.outcomeOf(r).rejected {
+			w.violatef(nothingVanishes, "the dead letter %s has no reason, or %s never rejected those bytes", letter.id, d.name)
 		}
 		dead[r] = true
 	}
-	return dead, err
-}
-
-func readLetters(fsys disk.FS, d *destination) (letters []deadletter.Letter, err error) {
-	for file, err := range deadletter.Files(fsys, layout.DeadLetters(d.name)) {
-		if err != nil {
-			return nil, err
-		}
-		letters = append(letters, file.Letters...)
-	}
-	return letters, nil
+	return dead
 }

@@ -35,6 +35,7 @@ type run struct {
 type segment struct {
 	// stem is its path up to the run, which renames keep.
 	stem   string
+	shard  int
 	number uint64
 	run    *run
 	blocks []*writtenBlock
@@ -46,6 +47,7 @@ type writtenBlock struct {
 	block.Header
 	segment     *segment
 	offset, end int64
+	checksum    uint32    // of its bytes
 	writtenAt   time.Time // zero if the write failed
 	syncBegan   bool
 	synced      bool
@@ -82,7 +84,8 @@ func (h *history) segmentAt(path string) *segment {
 		if h.runs[id.Run()] == nil {
 			h.runs[id.Run()] = &run{id: id.Run()}
 		}
-		h.segments[stem] = &segment{stem: stem, number: number, run: h.runs[id.Run()]}
+		shard, _ := strconv.Atoi(strings.TrimPrefix(filepath.Base(dir), "shard-"))
+		h.segments[stem] = &segment{stem: stem, shard: shard, number: number, run: h.runs[id.Run()]}
 		h.unrecovered = append(h.unrecovered, h.segments[stem])
 	}
 	return h.segments[stem]

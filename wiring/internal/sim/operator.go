@@ -21,12 +21,12 @@ func (l *life) operate(rng *rand.Rand) {
 // editLetters drops or requeues the chosen dead letters of a sink.
 func (l *life) editLetters(sink int, drop bool, chosen func() bool) {
 	d, bridge := l.sinks[sink], l.stream().Bridges[sink]
-	letters, _ := readLetters(l.disk.Inspect(), d) // the audit reports a failure
+	letters := l.readLetters(d)
 	var filter deadletter.Filter
 	l.locked(func() {
 		for _, letter := range letters {
-			if r := l.recognize(letter.Payload); r != nil && !letter.IsRequeued() && chosen() {
-				filter.IDs = append(filter.IDs, letter.ID)
+			if r := l.recognize(letter.payload); r != nil && !letter.requeued && chosen() {
+				filter.IDs = append(filter.IDs, letter.id)
 				d.outcomeOf(r).dropped = d.outcomeOf(r).dropped || drop
 			}
 		}

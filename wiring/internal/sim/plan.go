@@ -139,9 +139,11 @@ func (w *world) drawDiskFaults(p *plan) {
 	}
 }
 
+const maxShards = 3
+
 func (w *world) drawSettings() {
 	rng, s := w.rng, &w.settings
-	shards := oneOf(rng, 1, 1, 1, 2, 3)
+	shards := oneOf(rng, 1, 1, 1, 2, maxShards)
 	w.prepared = w.prepared && shards <= s.Shards
 	s.Shards, s.SegmentSize = shards, oneOf[int64](rng, 4<<10, 4<<10, 8<<10, 32<<10)
 	s.MaxDisk = int64(4*s.Shards+4) * s.SegmentSize * oneOf[int64](rng, 1, 1, 2, 50)

@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"errors"
+	"hash/crc32"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ type tappedFile struct {
 
 func (t *tap) Open(path string, mode disk.Mode) (disk.File, error) {
 	file, err := t.FS.Open(path, mode)
-	isSpare := strings.HasSuffix(path, ".spare")
+	isSpare := strings.HasSuffix(path, spareSuffix)
 	if err != nil || mode == disk.ReadOnly || !isSpare && !strings.HasSuffix(path, segmentSuffix) {
 		return file, err
 	}
@@ -130,7 +131,7 @@ func (f *tappedFile) noteBlock(packed []byte, offset int64) *writtenBlock {
 	if err == nil {
 		records, err = f.unpacker.Unpack(found)
 	}
-	written := &writtenBlock{Header: found.Header, segment: s, offset: offset, end: offset + found.End()}
+	written := &writtenBlock{Header: found.Header, segment: s, offset: offset, end: offset + found.End(), checksum: crc32.ChecksumIEEE(packed[:found.End()])}
 	if err != nil {
 		l.violatef(nothingVanishes, "a block written to %s cannot be read: %v", s.stem, err)
 		return written
