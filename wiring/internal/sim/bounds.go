@@ -21,7 +21,10 @@ func (l *life) checkOpenFiles() {
 func (l *life) checkFolderSize() {
 	// The folder may exceed the cap a little: shards check it concurrently, an empty
 	// log always accepts one block, and a dead-letter file is copied to rewrite it.
-	const maxBlock = 32 << 10
+	maxBlock := int64(32 << 10)
+	if l.isShortOfMemory() {
+		maxBlock += 2 * maxRecord
+	}
 	shards, _ := layout.Shards(l.disk.Inspect())
 	slack := int64(len(shards))*(l.settings.SegmentSize+maxBlock) + l.settings.SegmentSize + l.settings.MaxDisk/10
 	if held := l.folderBytes(); held > max(l.settings.MaxDisk, l.bytesAtBoot)+slack {

@@ -27,6 +27,15 @@ const (
 	sawRequeuedDelivery event = "delivery of a requeued record"
 	sawDrop             event = "drop"
 	sawSinkRetired      event = "sink taken out of the settings"
+	sawRetryAcked       event = "ack of a push that was refused before"
+	sawReconnect        event = "new connection after a refusal"
+	sawHangUp           event = "hang-up with a reply owed"
+	sawHangUpInFrame    event = "hang-up inside a frame"
+	sawHTTPAck          event = "HTTP ack"
+	sawHTTPRefusal      event = "HTTP refusal"
+	sawFrameWait        event = "frame that finds no memory"
+	sawOverdraft        event = "batch that overdraws memory"
+	sawBatchReadAgain   event = "batch read again after a hold"
 )
 
 func panicIn(stage stages.Stage) event { return event("panic in " + stage.String()) }
@@ -71,6 +80,7 @@ func (t *coverage) missed() (missed []string) {
 	wanted := []event{
 		sawCrashInRecovery, sawCleanStop, sawRefusal, sawCap, sawFullDisk, sawOutage, sawSpareTaken, sawCompaction, sawFlippedBit,
 		sawBadPage, sawDamageReport, sawRequeue, sawRequeuedDelivery, sawDrop, sawSinkRetired, sinkRejects,
+		sawRetryAcked, sawReconnect, sawHangUp, sawHangUpInFrame, sawHTTPAck, sawHTTPRefusal, sawFrameWait, sawOverdraft, sawBatchReadAgain,
 	}
 	wanted = append(append(wanted, beforeStoring...), afterStoring...)
 	for stage := range stages.Bridge + 1 {

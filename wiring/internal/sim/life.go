@@ -75,6 +75,7 @@ func (w *world) boot(p plan) *life {
 	w.disk.Inject(l.inject)
 	environment := stages.Environment{
 		FS: &tap{FS: l.process, life: l, spares: map[string]*tappedFile{}}, Random: &randomness{rng: l.rngFor("random", 0)}, Probe: l.probe, Offline: true,
+		MaxMemory: w.maxMemory,
 	}
 	l.app = fx.New(fx.NopLogger, fx.Supply(environment, zap.New(logWatcher{life: l})), wiring.Module(settings, l.factories()...), fx.Populate(&l.parts))
 	l.start()

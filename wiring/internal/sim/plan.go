@@ -24,6 +24,8 @@ type plan struct {
 	panicAt          int
 
 	producers, frames int
+	httpProducers     int
+	retries           bool // one more producer resends what is refused
 	operates          bool
 	length            time.Duration
 	// checksService ends the faults before the life ends, and expects normal service.
@@ -56,6 +58,7 @@ func (w *world) drawPlan() plan {
 		ending:        oneOf(rng, byKill, byKill, byPowerCut, byPowerCut, byPowerCut, byStop),
 		checksService: chance(rng, 0.15),
 		sinksDown:     chance(rng, 0.25), sinkOdds: oneOf(rng, 0, 0, 0.05, 0.3), poison: oneOf(rng, 0, 0, 0.05, 0.3),
+		httpProducers: oneOf(rng, 0, 0, 0, 1, 2), retries: chance(rng, 0.4),
 		operates: chance(rng, 0.5), fullAtStart: chance(rng, 0.07),
 	}
 	if chance(rng, 0.1) {
@@ -75,6 +78,9 @@ func (w *world) drawPlan() plan {
 		p.sinksDown = p.poison < 0.3
 	}
 	w.focus(&p)
+	if w.isShortOfMemory() {
+		p.sinkOdds, p.frames = 0.3, min(p.frames, 15)
+	}
 	// The first life of each seed takes the pairs in turn, so none depends on luck.
 	if w.lives == 0 {
 		p.fault = faultTargets[w.seed%uint64(len(faultTargets))]
@@ -146,6 +152,9 @@ func (w *world) drawSettings() {
 	shards := oneOf(rng, 1, 1, 1, 2, maxShards)
 	w.prepared = w.prepared && shards <= s.Shards
 	s.Shards, s.SegmentSize = shards, oneOf[int64](rng, 4<<10, 4<<10, 8<<10, 32<<10)
+	if w.isShortOfMemory() {
+		s.SegmentSize, w.maxMemory = oneOf[int64](rng, 64<<10, 256<<10), oneOf[int64](rng, 512<<10, 512<<10, 2<<20)
+	}
 	s.MaxDisk = int64(4*s.Shards+4) * s.SegmentSize * oneOf[int64](rng, 1, 1, 2, 50)
 	s.Compression = oneOf(rng, "none", "none", "none", "lz4", "s2", "s2", "auto", oneOf(rng, "zlib", "zstd", "zstd-3"))
 	s.CompactAfter = oneOf(rng, 0, 0, 20*time.Millisecond, 300*time.Millisecond)

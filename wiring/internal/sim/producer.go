@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-buffer/penstock/codecs/wire"
@@ -24,16 +25,22 @@ type producer struct {
 	conn    net.Conn
 	index   int // in world.sent
 	pending chan request
+	replied chan struct{} // signalled after each reply
+	hungUp  atomic.Bool
 	done    chan struct{} // closed when the last reply is in, or the connection is cut
 }
 
 // maxFrames is more than any plan sends on a connection, so a send never waits.
 const maxFrames = 256
 
+func (w *world) newConnection() (index int) {
+	w.locked(func() { index, w.sent = len(w.sent), append(w.sent, nil) })
+	return index
+}
+
 func (l *life) connect() *producer {
 	near, far := net.Pipe()
-	p := &producer{life: l, conn: near, pending: make(chan request, maxFrames), done: make(chan struct{})}
-	l.locked(func() { p.index, l.sent = len(l.sent), append(l.sent, nil) })
+	p := &producer{life: l, conn: near, index: l.newConnection(), pending: make(chan request, maxFrames), replied: make(chan struct{}, maxFrames), done: make(chan struct{})}
 	l.stream().Wire.Adopt(far)
 	l.clients.Go(p.readReplies)
 	return p
@@ -57,6 +64,22 @@ func (p *producer) frame(rng *rand.Rand, kind wire.Type, tier wire.Durability, s
 	return wire.AppendFrame(nil, kind, tier, packed[min(len(packed), wire.RecordPrefix):])
 }
 
+// send may stall halfway, so that a large frame holds its memory while others come.
+func (p *producer) send(rng *rand.Rand, frames []byte) error {
+	if p.life.isShortOfMemory() {
+		header, _ := wire.ParseHeader(frames, 2*maxRecord)
+		p.life.noteScarcity(header.FrameSize())
+		half := len(frames) / 2
+		if _, err := p.conn.Write(frames[:half]); err != nil {
+			return err
+		}
+		frames = frames[half:]
+		p.life.pause(randomDuration(rng, 5*time.Millisecond))
+	}
+	_, err := p.conn.Write(frames)
+	return err
+}
+
 // finish waits for the pending replies.
 func (p *producer) finish() {
 	close(p.pending)
@@ -70,7 +93,7 @@ func (p *producer) readReplies() {
 	frame := make([]byte, wire.Overhead+wire.MaxReplyPayload)
 	for r := range p.pending {
 		if _, err := io.ReadFull(replies, frame[:wire.HeaderSize]); err != nil {
-			if !l.isEnding() {
+			if !l.isEnding() && !p.hungUp.Load() {
 				l.failf(wireProtocol, "a connection was closed with a reply owed")
 			}
 			return
@@ -85,6 +108,7 @@ func (p *producer) readReplies() {
 			return
 		}
 		l.locked(func() { l.checkReply(r, reply) })
+		p.replied <- struct{}{}
 	}
 }
 
@@ -102,16 +126,21 @@ func (l *life) checkReply(r request, reply wire.Reply) {
 		l.violatef(wireProtocol, "%s was acked as %s", r.records[0], sinksdk.ID(reply.ID[:]))
 	}
 	for _, acked := range r.records {
-		switch {
-		case acked.block == nil || acked.block.writtenAt.IsZero():
-			l.violatef(noFalseAck, "%s was acked and not written", acked)
-			continue
-		case acked.tier == wire.Durable && !acked.block.isSynced():
-			l.violatef(noFalseAck, "%s was acked before it and its segment's name were synced", acked)
-		}
-		acked.acked = true
-		l.coverage.acked++
+		l.checkAck(acked)
 	}
+}
+
+// checkAck is called with mu held.
+func (l *life) checkAck(r *record) {
+	switch {
+	case r.block == nil || r.block.writtenAt.IsZero():
+		l.violatef(noFalseAck, "%s was acked and not written", r)
+		return
+	case r.tier == wire.Durable && !r.block.isSynced():
+		l.violatef(noFalseAck, "%s was acked before it and its segment's name were synced", r)
+	}
+	r.acked = true
+	l.coverage.acked++
 }
 
 // produce sends a random mix of frames and tiers on one connection.
@@ -128,7 +157,7 @@ func (l *life) produce(rng *rand.Rand) {
 		if chance(rng, bufferedOdds) {
 			tier = wire.Buffered
 		}
-		sizes := []int{rng.IntN(oneOf(rng, 20, 200, 700, 1500))}
+		sizes := []int{l.drawSize(rng)}
 		switch {
 		case chance(rng, 0.03):
 			kind, sizes = wire.HealthCheck, nil
@@ -147,7 +176,7 @@ func (l *life) produce(rng *rand.Rand) {
 		if chance(rng, 0.04) {
 			gap = oneOf(rng, 200*time.Millisecond, 3*time.Second)
 		}
-		if _, err := p.conn.Write(out); err != nil || !l.pause(randomDuration(rng, gap)) {
+		if p.send(rng, out) != nil || !l.pause(randomDuration(rng, gap)) {
 			return
 		}
 		out = out[:0]

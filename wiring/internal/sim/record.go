@@ -16,6 +16,8 @@ type record struct {
 	payload []byte
 	tier    wire.Durability
 	acked   bool
+	// unfinished says that its producer hung up inside its frame.
+	unfinished bool
 	// id and block are set when the server tries to write it.
 	id    sinksdk.ID
 	block *writtenBlock
@@ -32,7 +34,7 @@ func (r *record) String() string {
 const serialSize = 4
 
 // filler compresses well, and holds the magics that scanners look for.
-var filler = bytes.Repeat([]byte("level=info msg=PSWB path=/PSDL/orders "), 256)
+var filler = bytes.Repeat([]byte("level=info msg=PSWB path=/PSDL/orders "), maxRecord/32)
 
 // newRecord is called with mu held.
 func (w *world) newRecord(rng *rand.Rand, tier wire.Durability, size int) *record {

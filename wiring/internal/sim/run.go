@@ -31,6 +31,12 @@ func (w *world) live(p plan) {
 		for i := range p.producers {
 			l.clients.Go(func() { l.produce(l.rngFor("producer "+strconv.Itoa(i), 0)) })
 		}
+		if p.retries {
+			l.clients.Go(func() { l.retry(l.rngFor("retrying producer", 0)) })
+		}
+		if p.httpProducers > 0 {
+			l.clients.Go(l.serveHTTP)
+		}
 		if p.operates {
 			l.clients.Go(func() { l.operate(l.rngFor("operator", 0)) })
 		}

@@ -43,6 +43,8 @@ type sink struct {
 	// The server's calls are serial, so these need no lock.
 	calls  int
 	isOpen bool
+	// droppedAtHold begins the last failed batch that was too large to keep.
+	droppedAtHold sinksdk.ID
 }
 
 func (l *life) factories() (factories []sinksdk.Factory) {
@@ -96,7 +98,10 @@ func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 		if l.process.IsDead() {
 			return simdisk.ErrCrashed
 		}
-		l.locked(func() { err = s.answer(rng, fault, batch) })
+		l.locked(func() {
+			err = s.answer(rng, fault, batch)
+			s.noteBatchMemory(batch, fault == sinkFails || fault == sinkThrottles || fault == sinkLosesReply)
+		})
 		l.disk.Notef("%s got %s: %v %s", s.to.name, batch.Key(), err, fault)
 		if err != nil {
 			return err

@@ -141,7 +141,7 @@ func (f *tappedFile) noteBlock(packed []byte, offset int64) *writtenBlock {
 	}
 	for seq := found.First; records.Len() > 0; seq++ {
 		payload, _ := records.Next()
-		if r := l.recognize(payload); r != nil && r.block == nil {
+		if r := l.recognize(payload); r != nil && r.block == nil && !r.unfinished {
 			r.id, r.block = s.run.id.ID(seq), written
 		} else {
 			l.violatef(noDuplicates, "%s holds a record that nobody pushed, or one that was written before", s.run.id.ID(seq))

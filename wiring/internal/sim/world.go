@@ -27,9 +27,11 @@ type world struct {
 	// These belong to the goroutine that boots servers.
 	rng      *rand.Rand
 	settings config.Config
-	sinks    []*destination
-	lives    int
-	counted  int // of the disk's events
+	// maxMemory is 0 for the default.
+	maxMemory int64
+	sinks     []*destination
+	lives     int
+	counted   int // of the disk's events
 	// prepared says that a start has made every folder that the settings need.
 	prepared bool
 	// ignored is the kind of sync that the disk only pretends to do, if any.
@@ -61,6 +63,8 @@ func (w *world) locked(change func()) {
 	change()
 }
 
+func (w *world) saw(what event) { w.locked(func() { w.coverage.seen[what]++ }) }
+
 type idRange struct{ first, last sinksdk.ID }
 
 func (r idRange) holds(id sinksdk.ID) bool {
@@ -79,6 +83,7 @@ const (
 	bounded            promise = "bounded"
 	sinkContract       promise = "the sink contract"
 	wireProtocol       promise = "the wire protocol"
+	httpProtocol       promise = "HTTP ingest"
 )
 
 type violation struct {

@@ -1,0 +1,56 @@
+package sim
+
+import (
+	"math/rand/v2"
+
+	"github.com/penstock-buffer/penstock/sinksdk"
+)
+
+// maxRecord is more than a sink can have without overdrawing at the lowest budget.
+const maxRecord = 160 << 10
+
+// isShortOfMemory picks the seeds that have large records and a small budget. They
+// are few, since they are slow.
+func (w *world) isShortOfMemory() bool { return w.seed%11 == 7 }
+
+func (w *world) drawSize(rng *rand.Rand) int {
+	if w.isShortOfMemory() && chance(rng, 0.3) {
+		return rng.IntN(oneOf(rng, 8<<10, 8<<10, 30<<10, 30<<10, maxRecord))
+	}
+	return rng.IntN(oneOf(rng, 20, 200, 700, 1500))
+}
+
+// noteScarcity counts a frame that finds its part of the budget taken by others.
+func (l *life) noteScarcity(size int) {
+	const neverWaits = 2 << 10
+	share := l.stream().Wire.Memory.Arriving(size)
+	if size <= neverWaits || share.HasRoom(size) {
+		return
+	}
+	grant, granted := share.Request(size, nil)
+	grant.Release()
+	if !granted {
+		l.saw(sawFrameWait)
+	}
+}
+
+// noteBatchMemory counts what the size of a batch proves about the sink's budget,
+// by the shares in docs/memory.md. It is called with mu held.
+func (s *sink) noteBatchMemory(batch sinksdk.Batch, failed bool) {
+	l, bytes := s.life, int64(0)
+	for _, r := range batch.Records {
+		bytes += int64(len(r.Payload))
+	}
+	if l.maxMemory == 0 {
+		return
+	}
+	private := l.maxMemory / 10 / int64(len(l.sinks))
+	if bytes > private+l.maxMemory/6 {
+		l.coverage.seen[sawOverdraft]++
+	}
+	if first := batch.Records[0].ID; first == s.droppedAtHold {
+		l.coverage.seen[sawBatchReadAgain]++
+	} else if failed && bytes > private && l.history.runs[first.Run()] != nil {
+		s.droppedAtHold = first
+	}
+}
