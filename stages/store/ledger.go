@@ -3,7 +3,9 @@ package store
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -67,7 +69,7 @@ func (l *ledger) collect(dir string, sizes map[string]int64) error {
 	return err
 }
 
-// accountOf, set and close are called with mu held.
+// accountOf, set, close and move are called with mu held.
 func (l *ledger) accountOf(path string) *account {
 	if l.accounts[path] == nil {
 		l.accounts[path] = &account{isDead: strings.HasSuffix(path, deadletter.Suffix)}
@@ -121,14 +123,27 @@ func (l *ledger) Rename(from, to string) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.accounts[from] != nil {
+		l.move(from, to)
+		return nil
+	}
+	// It is a folder, and its files go with it.
+	for _, path := range slices.Collect(maps.Keys(l.accounts)) {
+		if name, isInside := strings.CutPrefix(path, from+"/"); isInside {
+			l.move(path, filepath.Join(to, name))
+		}
+	}
+	return nil
+}
+
+func (l *ledger) move(from, to string) {
 	l.close(to)
-	a := l.accountOf(from)
+	a := l.accounts[from]
 	size := a.size.Load()
 	l.set(a, 0)
 	delete(l.accounts, from)
 	l.accounts[to], a.isDead = a, strings.HasSuffix(to, deadletter.Suffix)
 	l.set(a, size)
-	return nil
 }
 
 func (l *ledger) Remove(path string) error {
