@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync/atomic"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
@@ -53,7 +55,13 @@ func (g *guardedFS) do(kind watch.Kind, name, path string, operation func() erro
 	if err := g.check(); err != nil {
 		return err
 	}
-	return g.watched(kind, name, path, operation)
+	err := g.watched(kind, name, path, operation)
+	if errors.Is(err, fs.ErrNotExist) {
+		// The folder may have left since the check. Callers would take the file for
+		// deleted, and forget it or report its records as lost.
+		return cmp.Or(g.check(), err)
+	}
+	return err
 }
 
 func (g *guardedFS) Rename(from, to string) error {
