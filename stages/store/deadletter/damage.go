@@ -66,9 +66,27 @@ func (s *Store) rewrite(file File, letters []Letter) error {
 	return s.replace(file.number, letters)
 }
 
+func (s *Store) reportRemoved() {
+	entries, err := disk.ListIfExists(s.FS, s.Dir)
+	if err != nil {
+		return
+	}
+	listed := map[uint64]bool{}
+	for _, entry := range entries {
+		if number, ok := parseName(entry.Name); ok {
+			listed[number] = true
+		}
+	}
+	// The report is made even if the copy that marks the loss cannot be kept.
+	_, _ = s.edit(func(f fileSummary) bool { return !listed[f.number] }, func(letters []Letter) ([]Letter, int) { return letters, 0 })
+}
+
 // Close begins an empty file, which shows that the last append to the one before
 // it was finished. Bad bytes at that one's end are then known to be damage.
+//
+// It also reports the files that were removed, which the next start could not know of.
 func (s *Store) Close() {
+	s.reportRemoved()
 	if n := len(s.files); n > 0 && s.files[n-1].size > 0 && !s.failedAppend {
 		_ = writeDurably(s.FS, filePath(s.Dir, s.nextNumber), disk.Create, nil, 0) // without it, as after a crash
 	}
