@@ -50,7 +50,7 @@ func (f *Folder) Layout(stream string) Layout { return LayoutOf(f.Dir, stream) }
 
 func (f *Folder) lastReserve() *reserve {
 	if f.last == nil {
-		f.last = &reserve{fsys: f.FS, dir: f.Dir, path: filepath.Join(f.Dir, "reserve"), size: lastReserveSize}
+		f.last = newReserve(f.FS, f.Dir, filepath.Join(f.Dir, "reserve"), lastReserveSize)
 	}
 	return f.last
 }

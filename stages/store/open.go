@@ -31,7 +31,7 @@ func (f *Folder) OpenStream(ctx context.Context, options StreamOptions) (*Stream
 	s.guard = &guardedFS{FS: f.FS, watch: s.Watch, path: s.Layout.Dir}
 	s.fsys = newLedger(s.guard, s.noteFull)
 	s.quarantine = &quarantine{dir: s.Layout.Quarantine(), fsys: s.fsys, maxDisk: s.MaxDisk, log: s.Log}
-	s.reserve, s.lastReserve = &reserve{fsys: s.fsys, dir: s.Layout.Dir, path: s.Layout.reserve(), size: s.SegmentSize}, f.lastReserve()
+	s.reserve, s.lastReserve = newReserve(s.fsys, s.Layout.Dir, s.Layout.reserve(), s.SegmentSize), f.lastReserve()
 	// A disk may hang during recovery too.
 	watching, stop := context.WithCancel(ctx)
 	var watcher sync.WaitGroup

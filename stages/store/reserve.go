@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/penstock-buffer/penstock/platform/disk"
 )
@@ -24,13 +23,18 @@ type reserve struct {
 	dir, path string
 	size      int64
 
-	mu    sync.Mutex
+	// lock is held across I/O. Fake time would stand still for one who waits at a mutex.
+	lock  chan struct{}
 	built bool
 }
 
+func newReserve(fsys disk.FS, dir, path string, size int64) *reserve {
+	return &reserve{fsys: fsys, dir: dir, path: path, size: size, lock: make(chan struct{}, 1)}
+}
+
 func (r *reserve) release() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.lock <- struct{}{}
+	defer func() { <-r.lock }()
 	r.built = false
 	_ = r.fsys.Remove(r.path) // callers try again for as long as the disk is full
 }
@@ -38,8 +42,8 @@ func (r *reserve) release() {
 // build asks for half as much again to be free. Otherwise it would take back the
 // very room that it had just released.
 func (r *reserve) build() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.lock <- struct{}{}
+	defer func() { <-r.lock }()
 	if r.built || r.isOnDisk() {
 		r.built = true
 		return nil

@@ -25,10 +25,11 @@ type Active struct {
 	allocated   atomic.Int64 // the size of the spare that it began as
 	writeFailed bool         // read by the syncer only after Retire
 
-	// fileMu is held for an append and for the seal, so that other goroutines can
-	// trim or check the file between them.
-	fileMu sync.Mutex
-	closed bool
+	// fileLock is held for an append and for the seal, so that other goroutines can
+	// trim or check the file between them. It is no mutex, since fake time would
+	// stand still for one who waits at a mutex that is held across I/O.
+	fileLock chan struct{}
+	closed   bool
 
 	mu           sync.Mutex // guards the three below
 	announced    bool
@@ -162,11 +163,13 @@ func (l *Log) actives() (unsealed []*Active) {
 // may take long on a slow disk.
 func (l *Log) forIdleActives(visit func(*Active)) {
 	for _, a := range l.actives() {
-		if a.fileMu.TryLock() {
+		select {
+		case a.fileLock <- struct{}{}:
 			if !a.closed {
 				visit(a)
 			}
-			a.fileMu.Unlock()
+			<-a.fileLock
+		default:
 		}
 	}
 }
@@ -174,8 +177,8 @@ func (l *Log) forIdleActives(visit func(*Active)) {
 // Seal ends a retired segment at its synced position. Trim gives back unused
 // space that would otherwise be kept for recycling.
 func (a *Active) Seal(trim bool) {
-	a.fileMu.Lock()
-	defer a.fileMu.Unlock()
+	a.fileLock <- struct{}{}
+	defer func() { <-a.fileLock }()
 	a.closed = true
 	a.closeDir()
 	l, sealed := a.log, a.entry.Segment

@@ -96,8 +96,8 @@ func (w *Writer) Append(packed []byte, count int, buffered bool) (sinksdk.ID, er
 		}
 	}
 	a, first := w.active, w.run.next
-	a.fileMu.Lock()
-	defer a.fileMu.Unlock()
+	a.fileLock <- struct{}{}
+	defer func() { <-a.fileLock }()
 	end := a.written.end + int64(len(packed))
 	if growth := end - max(a.allocated.Load(), a.written.end); growth > 0 && !w.log.hasRoom(growth) {
 		return sinksdk.ID{}, w.refuseAtCap(growth)
@@ -162,7 +162,10 @@ func (w *Writer) begin(size int64) error {
 	}
 	e := &entry{Segment: segment, name: segment.Name()}
 	start := extent{last: segment.Last}
-	w.active = &Active{log: l, run: w.run, entry: e, file: file, dir: dir, seed: segment.Seed(), path: l.path(e.name), written: start, synced: start}
+	w.active = &Active{
+		log: l, run: w.run, entry: e, file: file, dir: dir, seed: segment.Seed(), path: l.path(e.name),
+		fileLock: make(chan struct{}, 1), written: start, synced: start,
+	}
 	w.active.allocated.Store(allocated)
 	e.active = w.active
 	l.update(func() { l.entries = append(l.entries, e) })
