@@ -98,9 +98,18 @@ func (l *Log) FreeDelivered() error {
 // free does not recycle a tainted file, whose pages may be bad, nor a compacted
 // one, which is smaller than the Size that the index has for it.
 func (l *Log) free(e entry) (gone bool, err error) {
+	// If a power cut kept this removal and undid the last, the gap would be reported
+	// as lost files. A full disk must not stop the one thing that makes room.
+	if l.removalUnsynced {
+		if err := l.FS.SyncDir(l.Dir); err != nil && !disk.IsFull(err) {
+			return false, err
+		}
+	}
+	l.removalUnsynced = true
 	suits := e.Sealed && !e.tainted && !e.compacted && l.isReusable(e.Size)
 	if suits && l.Writable && l.spareCount() < maxSpares && !l.Space.DiskFull() && l.Space.Fits(0) {
 		if gone, err = l.makeSpare(e.name, e.Size); gone {
+			l.removalUnsynced = err != nil
 			l.Metrics.recycled.Inc()
 			return true, err
 		}

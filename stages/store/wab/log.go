@@ -68,9 +68,11 @@ type Options struct {
 //   - mu guards memory only, and is never held across I/O.
 type Log struct {
 	Options
-	refusal      atomic.Pointer[refusal]
-	wakeKeeper   chan struct{}
-	lastRecovery time.Time // owned by the keeper
+	refusal    atomic.Pointer[refusal]
+	wakeKeeper chan struct{}
+	// These two are owned by the keeper. A power cut could undo an unsynced removal.
+	lastRecovery    time.Time
+	removalUnsynced bool
 
 	mu         sync.Mutex
 	entries    []*entry
