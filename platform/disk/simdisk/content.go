@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"slices"
-	"syscall"
 )
 
 // content is a file's bytes. Applying pending to durable gives cached, unless a
@@ -12,6 +11,7 @@ import (
 type content struct {
 	cached, durable []byte
 	pending         []change
+	badPages        []int64 // by offset
 }
 
 // change is a write, widened to whole sectors, or a change of size alone.
@@ -38,6 +38,7 @@ func (c *content) write(at uint64, p []byte, offset int64) {
 	end := offset + int64(len(p))
 	c.cached = resized(c.cached, max(c.size(), end))
 	copy(c.cached[offset:], p)
+	c.badPages = slices.DeleteFunc(c.badPages, pageOverlaps(offset, end))
 	from, to := offset/SectorSize*SectorSize, min((end+SectorSize-1)/SectorSize*SectorSize, c.size())
 	c.pending = append(c.pending, change{at, from, bytes.Clone(c.cached[from:to]), c.size()})
 }
@@ -45,6 +46,7 @@ func (c *content) write(at uint64, p []byte, offset int64) {
 func (c *content) resize(at uint64, size int64) {
 	if size != c.size() {
 		c.cached = resized(c.cached, size)
+		c.badPages = slices.DeleteFunc(c.badPages, func(page int64) bool { return page >= size })
 		c.pending = append(c.pending, change{at: at, size: size})
 	}
 }
@@ -109,20 +111,4 @@ func (c *content) settle(random *rand.Rand, share float64) {
 		}
 	}
 	c.cached, c.pending = append(c.cached[:0], c.durable...), nil
-}
-
-func (c *content) flip(offset int64, mask byte) error {
-	if offset < 0 || offset >= c.size() {
-		return syscall.EINVAL
-	}
-	c.cached[offset] ^= mask
-	if offset < int64(len(c.durable)) {
-		c.durable[offset] ^= mask
-	}
-	for _, change := range c.pending {
-		if at := offset - change.offset; at >= 0 && at < int64(len(change.data)) {
-			change.data[at] ^= mask
-		}
-	}
-	return nil
 }

@@ -111,18 +111,6 @@ func (d *Disk) Evict() {
 	d.root.walk("", func(_ string, n *node) { n.content.evict() })
 }
 
-// FlipBit damages the medium, and any cached copy, at an offset of a file.
-func (d *Disk) FlipBit(path string, offset int64, bit uint) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	n, err := d.findFile(path)
-	if err == nil {
-		d.note("bit %d flipped at %d of %s", bit, offset, path)
-		err = n.content.flip(offset, 1<<bit)
-	}
-	return pathError("flip", path, err)
-}
-
 // ReadFile returns what a reader would see, with no fault and no event.
 func (d *Disk) ReadFile(path string) ([]byte, error) {
 	d.mu.Lock()

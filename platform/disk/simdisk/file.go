@@ -31,6 +31,9 @@ func (f *file) do(op Op, effect func(*content, attempt) error) error {
 
 func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
 	err = f.do(Op{Call: Read, Offset: offset, Size: int64(len(p))}, func(c *content, _ attempt) error {
+		if c.isBad(offset, offset+int64(len(p))) {
+			return syscall.EIO
+		}
 		if n = copy(p, c.cached[min(offset, c.size()):]); n < len(p) {
 			return io.EOF
 		}
@@ -49,7 +52,7 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 			n = d.random.IntN(n)
 		case a.Kind == Kill || a.Kind == PowerCut:
 			// The kernel looks for a fatal signal between pages.
-			end := (offset + d.random.Int64N(2*int64(n)) + pageSize) / pageSize * pageSize
+			end := (offset + d.random.Int64N(2*int64(n)) + PageSize) / PageSize * PageSize
 			n = min(n, int(end-offset))
 		}
 		if c.write(d.clock, p[:n], offset); n < len(p) {
@@ -59,8 +62,6 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	})
 	return n, err
 }
-
-const pageSize = 4096
 
 // Sync covers only the writes made before it began.
 func (f *file) Sync() error {

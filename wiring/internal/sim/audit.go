@@ -24,8 +24,17 @@ func (w *world) audit(drained bool) {
 			if !r.acked || outcome.stored > 0 || outcome.dropped || letters[r] {
 				continue
 			}
-			if drained || cursors[r.block.segment.shard].hasPassed(r) || !isHeld(r, files) {
-				w.checkLoss(d, r)
+			cursor := cursors[r.block.segment.shard]
+			outcome.untraceable = outcome.untraceable || r.block.segment.removed && cursor == position{}
+			switch {
+			case !drained && !cursor.hasPassed(r) && isHeld(r, files):
+			case outcome.skipped:
+			case outcome.harm != nil && !(r.block.damaged && anyHolds(w.reported, r.id)):
+				w.checkLetterLoss(d, r, drained)
+			case outcome.missed:
+				w.checkMissed(d, r, drained)
+			default:
+				w.checkLoss(d, r, drained)
 			}
 		}
 		w.checkOrder(d)
@@ -51,10 +60,12 @@ func anyHolds(ranges []idRange, id sinksdk.ID) bool {
 
 // checkLoss decides whether an acked record may be missing. A server could hide
 // a loss by reporting damage, so the history must also show harm to the record.
-func (w *world) checkLoss(d *destination, r *record) {
-	b, buffered := r.block, r.tier == wire.Buffered
+func (w *world) checkLoss(d *destination, r *record, drained bool) {
+	b, s, buffered := r.block, r.block.segment, r.tier == wire.Buffered
 	switch {
 	case b.torn || buffered && b.mayLoseBuffered:
+	case s.removed && (!drained || s.reportedMissing || s.untraceable || d.outcomeOf(r).untraceable):
+		// A reader reports the gap when it gets there, if its cursor shows it.
 	case !anyHolds(w.reported, r.id):
 		w.violatef(nothingVanishes, "%s is not delivered to %s, waiting, dead-lettered or reported", r, d.name)
 	case !b.damaged && (!buffered || !b.isInDoubt()):

@@ -20,8 +20,6 @@ const (
 	sawOutage           event = "operation in an outage"
 	sawSpareTaken       event = "spare taken"
 	sawCompaction       event = "compaction"
-	sawFlippedBit       event = "flipped bit"
-	sawBadPage          event = "bad page"
 	sawDamageReport     event = "report of damage"
 	sawRequeue          event = "requeue"
 	sawRequeuedDelivery event = "delivery of a requeued record"
@@ -36,6 +34,12 @@ const (
 	sawFrameWait        event = "frame that finds no memory"
 	sawOverdraft        event = "batch that overdraws memory"
 	sawBatchReadAgain   event = "batch read again after a hold"
+	sawLetterReport     event = "report of lost letters"
+	sawWriteBack        event = "open segment written back"
+	sawReturnToHeld     event = "sink returns while records that it has are held"
+	sawMissedWarning    event = "warning of what a returning sink missed"
+	sawHang             event = "disk hangs for over 30 s"
+	sawSkip             event = "skipped record"
 )
 
 func panicIn(stage stages.Stage) event { return event("panic in " + stage.String()) }
@@ -78,9 +82,16 @@ func (t *coverage) missed() (missed []string) {
 		}
 	}
 	wanted := []event{
-		sawCrashInRecovery, sawCleanStop, sawRefusal, sawCap, sawFullDisk, sawOutage, sawSpareTaken, sawCompaction, sawFlippedBit,
-		sawBadPage, sawDamageReport, sawRequeue, sawRequeuedDelivery, sawDrop, sawSinkRetired, sinkRejects,
+		sawCrashInRecovery, sawCleanStop, sawRefusal, sawCap, sawFullDisk, sawOutage, sawSpareTaken, sawCompaction,
+		sawDamageReport, sawRequeue, sawRequeuedDelivery, sawDrop, sawSinkRetired, sinkRejects,
 		sawRetryAcked, sawReconnect, sawHangUp, sawHangUpInFrame, sawHTTPAck, sawHTTPRefusal, sawFrameWait, sawOverdraft, sawBatchReadAgain,
+		sawLetterReport, sawWriteBack, sawReturnToHeld, sawMissedWarning, sawHang, sawSkip, movesFolder,
+	}
+	wanted = append(wanted, removals...)
+	for _, fault := range mediaFaults {
+		for _, suffix := range damagedKinds {
+			wanted = append(wanted, damageEvent(fault, suffix, false), damageEvent(fault, suffix, true))
+		}
 	}
 	wanted = append(append(wanted, beforeStoring...), afterStoring...)
 	for stage := range stages.Bridge + 1 {

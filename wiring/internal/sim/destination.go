@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
@@ -30,6 +31,14 @@ type destination struct {
 	keys     map[string]bool
 	requeued map[sinksdk.ID]*record
 	rows     int
+
+	// harmedCursors has, by path, the life in which each was last harmed.
+	harmedCursors map[string]int
+	requeueHarmed bool
+	// repeatsBelow and leftAt are serial numbers: of the first record that no lost
+	// cursor may repeat, and of the first after it last left the settings.
+	repeatsBelow, leftAt int
+	warnedOf             []segmentRange
 }
 
 // outcome is what became of a record at one destination.
@@ -38,6 +47,14 @@ type outcome struct {
 	// row is its place in the order of arrival, or 0 if it came by a requeue.
 	row               int
 	rejected, dropped bool
+	// maySkip says that an operator asked to give it up, and skipped that the log confirms it.
+	maySkip, skipped bool
+	// missed says that it was freed while the sink was out of the settings.
+	missed bool
+	// untraceable says that its segment and the cursor that showed the gap were both gone.
+	untraceable bool
+	// harm is what last happened to its dead letter, if anything.
+	harm *harmedLetters
 }
 
 func (w *world) addSink(kind dedup) {
@@ -45,8 +62,13 @@ func (w *world) addSink(kind dedup) {
 		name: fmt.Sprintf("%s%d", kind, w.lives*10+len(w.sinks)), dedup: kind, since: len(w.records),
 		limits:   sinksdk.Limits{Records: 100, Bytes: 1 << 20, Linger: time.Millisecond},
 		outcomes: map[*record]*outcome{}, marks: map[sinksdk.Run]uint64{}, keys: map[string]bool{}, requeued: map[sinksdk.ID]*record{},
+		harmedCursors: map[string]int{},
 	}
 	w.sinks, w.prepared = append(w.sinks, d), false
+}
+
+func (w *world) sinkNamed(name string) *destination {
+	return w.sinks[slices.IndexFunc(w.sinks, func(d *destination) bool { return d.name == name })]
 }
 
 func (d *destination) url() string {
@@ -98,20 +120,38 @@ func (w *world) identify(d *destination, batch sinksdk.Batch) (records []*record
 	return records
 }
 
+// mayComeLate is for a record that was set aside or given up, and is read again
+// because the cursor or the letter that said so is lost.
+func (d *destination) mayComeLate(r *record) bool {
+	outcome := d.outcomeOf(r)
+	return outcome.harm != nil || d.mayRepeat(r) && (outcome.rejected || outcome.skipped)
+}
+
+func (d *destination) mayStoreAgain(r *record, id sinksdk.ID) bool {
+	switch {
+	case d.mayRepeat(r):
+		// A mark cannot know a record that came under the new ID of a requeue.
+		return d.dedup != byMark || d.outcomeOf(r).rejected
+	case d.dedup == byStableKey:
+		// Damage inside a range changes the keys of what is left of it.
+		return r.serial >= d.leftAt && (r.block.segment.run.damaged || id != r.id && d.requeueHarmed)
+	}
+	return d.dedup == noDedup && r.serial >= d.leftAt
+}
+
 // store takes the leading records of a batch, one for each of records.
 func (w *world) store(d *destination, batch sinksdk.Batch, records []*record) {
 	for i := d.known(batch); i < len(records); i++ {
 		r, id := records[i], batch.Records[i].ID
 		outcome := d.outcomeOf(r)
-		// Damage inside a range changes the keys of what is left of it.
 		outcome.stored++
-		if outcome.stored > 1 && (d.dedup == byMark || d.dedup == byStableKey && !r.block.segment.run.damaged) {
+		if outcome.stored > 1 && !d.mayStoreAgain(r, id) {
 			w.violatef(noDuplicates, "%s stored %s again, in the batch %s", d.name, r, batch.Key())
 		}
 		d.rows++
 		if id != r.id {
 			w.coverage.seen[sawRequeuedDelivery]++
-		} else if outcome.stored == 1 {
+		} else if outcome.stored == 1 && !d.mayComeLate(r) {
 			outcome.row = d.rows
 		}
 		d.marks[id.Run()] = id.Seq()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/penstock-buffer/penstock/platform/disk/simdisk"
 )
@@ -26,6 +27,32 @@ func TestDroppedSyncsAreCaught(t *testing.T) {
 		}
 		if t.Logf("without %s, %d of %d seeds lose a durable ack", call, caught, seeds); caught == 0 {
 			t.Errorf("the simulation does not notice that %s does nothing", call)
+		}
+	}
+}
+
+// The guard is the server's question, after each sync, whether the file is still at
+// its path. Here the answer is always yes.
+func TestAcksIntoARemovedFileAreCaught(t *testing.T) {
+	const seeds = 10
+	for _, unguarded := range []bool{false, true} {
+		caught := 0
+		for seed := range uint64(seeds) {
+			w := play(t, seed, func(w *world) {
+				w.unguarded, w.settings.SegmentSize = unguarded, 32<<10
+				w.addSink(byMark)
+				w.live(plan{interference: removesOpenSegment, sinksDown: true, producers: 4, frames: 60, length: time.Second, ending: byKill})
+				w.finish()
+			})
+			if !unguarded && w.hasFailed() {
+				t.Fatal(w.report())
+			}
+			if slices.ContainsFunc(w.violations, func(v violation) bool { return v.promise == noFalseAck }) {
+				caught++
+			}
+		}
+		if t.Logf("unguarded: %t, %d of %d seeds give a false ack", unguarded, caught, seeds); unguarded && caught == 0 {
+			t.Error("the simulation does not notice acks into a removed file")
 		}
 	}
 }

@@ -17,7 +17,8 @@ const (
 )
 
 // end ends the process, waits for its goroutines, and audits what it left.
-func (l *life) end(how ending) {
+// It reports whether the process stopped cleanly.
+func (l *life) end(how ending) bool {
 	if !l.isEnding() {
 		l.locked(l.checkSyncsAreNotOverdue)
 	}
@@ -41,6 +42,7 @@ func (l *life) end(how ending) {
 	l.account(stopped)
 	l.checkOpenFiles()
 	l.audit(false)
+	return stopped && !l.panicked.Load()
 }
 
 // stop reports whether the process lived to the end of its stop.
@@ -83,6 +85,9 @@ func (l *life) account(stopped bool) {
 	}
 	l.counted = len(events)
 	l.history.processEnded()
+	l.history.allowTears()
+	l.reviewCursors()
+	l.reviewRemovals()
 	switch {
 	case cut:
 		l.history.powerWasCut()

@@ -42,8 +42,6 @@ func (l *life) inject(op simdisk.Op) simdisk.Fault {
 	switch age := time.Since(l.bootedAt); {
 	case op.Call == l.ignored:
 		fault.Kind = simdisk.Ignored
-	case op.Call == simdisk.Read && l.touchesBadPage(op):
-		fault.Kind = simdisk.IOError
 	case faultsOff:
 	case p.script != nil:
 		scripted := p.script(op)
@@ -64,6 +62,10 @@ func (l *life) inject(op simdisk.Op) simdisk.Fault {
 				}
 			}
 		}
+	}
+	if p.hang.nth > 0 && !faultsOff && p.hang.matches(op, started) && int(l.matched[2].Add(1)) == p.hang.nth {
+		fault.Delay = hangLength
+		close(l.hangBegan)
 	}
 	if fault.Kind == simdisk.Kill || fault.Kind == simdisk.PowerCut {
 		l.checkFolderSize()

@@ -41,6 +41,9 @@ type segment struct {
 	blocks []*writtenBlock
 	// named says that its name is durable, and ended that its writer closed it.
 	named, ended, recovered, compacted bool
+	// removed says that somebody deleted it. The server then reported it without
+	// its IDs, or no name was left to show it, or neither.
+	removed, reportedMissing, untraceable bool
 }
 
 type writtenBlock struct {
@@ -56,6 +59,8 @@ type writtenBlock struct {
 	mayLoseBuffered, torn bool
 	// damaged says that media damage hit it.
 	damaged bool
+	// orphaned says that its file was removed before its sync ended.
+	orphaned bool
 }
 
 func (b *writtenBlock) isSynced() bool { return b.synced && b.segment.named }
@@ -106,6 +111,15 @@ func (h *history) powerWasCut() { h.allowBufferedLoss(func(*segment) bool { retu
 // process cannot tell that from a power cut.
 func (h *history) processEnded() {
 	h.allowBufferedLoss(func(s *segment) bool { return s.run.pagesInDoubt && !s.ended })
+}
+
+// allowTears is for the damage that the next start's recovery will meet.
+func (h *history) allowTears() {
+	for _, s := range h.unrecovered {
+		if s.run.damaged {
+			s.run.tearAtUnprovenDamage()
+		}
+	}
 }
 
 func (h *history) serverStarted() {

@@ -50,8 +50,17 @@ type life struct {
 	panicked atomic.Bool
 	clients  sync.WaitGroup // producers and the operator
 	probes   [stages.Bridge + 1]atomic.Int64
-	// matched counts the operations that have matched the plan's fault and its crash.
-	matched [2]atomic.Int64
+	// matched counts the operations that have matched the plan's fault, crash and hang.
+	matched      [3]atomic.Int64
+	hangBegan    chan struct{}
+	warnedOfHang atomic.Bool
+	removedBytes atomic.Int64
+	// settled says that the faults ended, and the server then drained.
+	settled bool
+	// These two are guarded by the world's mutex. awaySince is zero while the
+	// stream's folder is in its place.
+	awaySince      time.Time
+	removedSegment *segment
 	// startFailed says that the start failed, and cutByTimer that end cut the power.
 	startFailed, cutByTimer bool
 }
@@ -59,7 +68,7 @@ type life struct {
 // boot starts a server, and returns once it serves or has died.
 func (w *world) boot(p plan) *life {
 	w.lives++
-	l := &life{world: w, number: w.lives, plan: p, process: w.disk.Boot(), bootedAt: time.Now(), bytesAtBoot: w.folderBytes()}
+	l := &life{world: w, number: w.lives, plan: p, process: w.disk.Boot(), bootedAt: time.Now(), bytesAtBoot: w.folderBytes(), hangBegan: make(chan struct{})}
 	l.ending, l.beginEnd = context.WithCancel(context.Background())
 	l.sinksDown.Store(p.sinksDown)
 	go func() {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"go.uber.org/zap/zapcore"
@@ -10,7 +11,8 @@ import (
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
-// logWatcher reads the server's log, as an operator would, for reports of damage.
+// logWatcher reads the server's log, as an operator would, for reports of loss.
+// An error that the history gives no cause for is a violation.
 type logWatcher struct {
 	life   *life
 	fields []zapcore.Field
@@ -45,18 +47,59 @@ func (c logWatcher) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	if text("error") == wab.ErrAtCap.Error() {
 		l.locked(func() { l.coverage.seen[sawCap]++ })
 	}
-	if entry.Level < zapcore.ErrorLevel {
-		return nil
-	}
-	first, err := sinksdk.ParseID(text("first"))
-	last, _ := sinksdk.ParseID(text("last"))
-	if err != nil {
-		l.failf(recoversUnattended, "the server logged an error: %s: %s", entry.Message, text("error"))
-		return nil
-	}
 	l.locked(func() {
-		l.reported = append(l.reported, idRange{first, last})
-		l.coverage.seen[sawDamageReport]++
+		if !l.noteMessage(entry.Message, text) && entry.Level >= zapcore.ErrorLevel {
+			l.violatef(recoversUnattended, "the server logged an error: %s: %v", entry.Message, encoder.Fields)
+		}
 	})
 	return nil
+}
+
+// noteMessage reports whether the message is one that the history gives cause for.
+// It is called with mu held.
+func (l *life) noteMessage(message string, text func(key string) string) bool {
+	number := func(key string) uint64 {
+		n, _ := strconv.ParseUint(text(key), 10, 64)
+		return n
+	}
+	switch says := func(words string) bool { return strings.Contains(message, words) }; {
+	case says("records are damaged"), says("cannot be written back"):
+		first, _ := sinksdk.ParseID(text("first"))
+		last, _ := sinksdk.ParseID(text("last"))
+		l.reported = append(l.reported, idRange{first, last})
+		l.coverage.seen[sawDamageReport]++
+	case says("records are lost") && strings.HasSuffix(text("path"), letterSuffix):
+		l.coverage.seen[sawLetterReport]++
+		return l.eachHarmTo(text("path"), func(harm *harmedLetters) { harm.reported = true })
+	case says("records are lost"):
+		var first, last uint64
+		_, _ = fmt.Sscanf(text("cause"), "the segments numbered %d to %d", &first, &last)
+		return l.noteMissingSegments(text("path"), first, last)
+	case says("cut a write of dead letters short"):
+		l.noteTornLetters(text("file"))
+	case says("has been written back"):
+		l.coverage.seen[sawWriteBack]++
+	case says("refusing pushes, and delivering nothing"):
+		return l.plan.interference == movesFolder
+	case says("the buffer is slow"):
+		l.warnedOfHang.Store(true)
+	case says("the sink missed records"):
+		d := l.sinkNamed(text("sink"))
+		d.warnedOf = append(d.warnedOf, segmentRange{int(number("shard")), number("from_segment"), number("to_segment")})
+	case says("an operator gave up records"):
+		l.noteSkip(l.sinkNamed(text("sink")), int(number("shard")), l.parsePosition(text("through")))
+	default:
+		return false
+	}
+	return true
+}
+
+// parsePosition reads a position in the log, which is an ID or "segment N".
+func (l *life) parsePosition(text string) (p position) {
+	id, err := sinksdk.ParseID(text)
+	if err != nil {
+		_, _ = fmt.Sscanf(text, "segment %d", &p.segment)
+		return position{segment: p.segment + 1}
+	}
+	return position{segment: l.history.runs[id.Run()].blocks[0].segment.number, run: id.Run(), seq: id.Seq()}
 }

@@ -15,7 +15,8 @@ func (w *world) isShortOfMemory() bool { return w.seed%11 == 7 }
 
 func (w *world) drawSize(rng *rand.Rand) int {
 	if w.isShortOfMemory() && chance(rng, 0.3) {
-		return rng.IntN(oneOf(rng, 8<<10, 8<<10, 30<<10, 30<<10, maxRecord))
+		limit := oneOf(rng, 8<<10, 8<<10, 30<<10, 60<<10, maxRecord)
+		return limit - rng.IntN(limit/2)
 	}
 	return rng.IntN(oneOf(rng, 20, 200, 700, 1500))
 }
@@ -34,23 +35,33 @@ func (l *life) noteScarcity(size int) {
 	}
 }
 
-// noteBatchMemory counts what the size of a batch proves about the sink's budget,
-// by the shares in docs/memory.md. It is called with mu held.
-func (s *sink) noteBatchMemory(batch sinksdk.Batch, failed bool) {
-	l, bytes := s.life, int64(0)
+func payloadBytes(batch sinksdk.Batch) (bytes int64) {
 	for _, r := range batch.Records {
 		bytes += int64(len(r.Payload))
 	}
-	if l.maxMemory == 0 {
+	return bytes
+}
+
+// privateShare is the memory that a sink keeps while it holds.
+func (w *world) privateShare() int64 { return w.maxMemory / 10 / int64(len(w.sinks)) }
+
+func (s *sink) isOverShare(batch sinksdk.Batch) bool {
+	return s.life.maxMemory > 0 && payloadBytes(batch) > s.life.privateShare()
+}
+
+// noteBatchMemory counts what the size of a batch proves about the sink's budget.
+// It is called with mu held.
+func (s *sink) noteBatchMemory(batch sinksdk.Batch, failed bool) {
+	l, first := s.life, batch.Records[0].ID
+	if !s.isOverShare(batch) {
 		return
 	}
-	private := l.maxMemory / 10 / int64(len(l.sinks))
-	if bytes > private+l.maxMemory/6 {
+	if shared := l.maxMemory / 6; payloadBytes(batch) > l.privateShare()+shared {
 		l.coverage.seen[sawOverdraft]++
 	}
-	if first := batch.Records[0].ID; first == s.droppedAtHold {
+	if first == s.droppedAtHold {
 		l.coverage.seen[sawBatchReadAgain]++
-	} else if failed && bytes > private && l.history.runs[first.Run()] != nil {
+	} else if failed && l.history.runs[first.Run()] != nil {
 		s.droppedAtHold = first
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/offline"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // operate requeues and drops dead letters at random moments.
@@ -42,6 +44,47 @@ func (l *life) editLetters(sink int, drop bool, chosen func() bool) {
 	count, err := bridge.ChangeLetters(l.ending, change, filter)
 	l.disk.Notef("%s ends for %s: %d, %v", what, d.name, count, err)
 	l.locked(func() { l.coverage.seen[what] += count })
+}
+
+// skip gives up a sink's backlog, all of it or up to a time, as the admin route does.
+func (l *life) skip(rng *rand.Rand) {
+	var until time.Time
+	if chance(rng, 0.5) {
+		until = time.Now().Add(randomDuration(rng, 10*time.Millisecond))
+	}
+	if !l.pause(randomDuration(rng, oneOf(rng, 20*time.Millisecond, 200*time.Millisecond))) {
+		return
+	}
+	sink := rng.IntN(len(l.sinks))
+	d := l.sinks[sink]
+	skips, err := l.parts.Folder.PlanSkip(offline.Sink{Stream: "default", Name: d.name}, until)
+	if err != nil {
+		return
+	}
+	targets := map[int]wab.Position{}
+	for _, skip := range skips {
+		targets[skip.Shard] = skip.To
+	}
+	l.locked(func() {
+		for _, r := range l.records {
+			if r.block != nil && (until.IsZero() || r.block.Time < until.UnixMicro()) {
+				d.outcomeOf(r).maySkip = true
+			}
+		}
+	})
+	count, err := l.stream().Bridges[sink].Skip(l.ending, targets)
+	l.disk.Notef("skip until %s ends for %s: %d, %v", until, d.name, count, err)
+}
+
+// noteSkip takes the log's word for how far a skip went. It counts only for the
+// records that the operator asked to give up. It is called with mu held.
+func (w *world) noteSkip(d *destination, shard int, through position) {
+	for r, outcome := range d.outcomes {
+		if outcome.maySkip && r.block.segment.shard == shard && through.hasPassed(r) {
+			outcome.skipped = true
+			w.coverage.seen[sawSkip]++
+		}
+	}
 }
 
 func all() bool { return true }

@@ -14,11 +14,16 @@ type plan struct {
 	odds          simdisk.Odds
 	faultsAtStart bool // the odds apply to the start too
 	fault, crash  targetedFault
-	outage        outage
-	fullAtStart   bool
-	fillsAfter    time.Duration
+	// hang is an operation that takes longer than the server waits.
+	hang targetedFault
+	// interference is one of removals, movesFolder or damagesMedia.
+	interference event
+	outage       outage
+	fullAtStart  bool
+	fillsAfter   time.Duration
 
 	sinksDown        bool
+	firstSinkWorks   bool // even while the others are down
 	sinkOdds, poison float64
 	panicIn          stages.Stage
 	panicAt          int
@@ -26,7 +31,7 @@ type plan struct {
 	producers, frames int
 	httpProducers     int
 	retries           bool // one more producer resends what is refused
-	operates          bool
+	operates, skips   bool
 	length            time.Duration
 	// checksService ends the faults before the life ends, and expects normal service.
 	checksService bool
@@ -35,7 +40,7 @@ type plan struct {
 
 // hasSoundDisk reports whether no operation fails or is slow, unless for room.
 func (p *plan) hasSoundDisk() bool {
-	return p.script == nil && p.odds == simdisk.Odds{} && p.fault == targetedFault{} && p.outage == outage{}
+	return p.script == nil && p.odds == simdisk.Odds{} && p.fault == targetedFault{} && p.hang == targetedFault{} && p.outage == outage{}
 }
 
 // faultTargets are the pairs of a fault and an operation that it applies to.
@@ -59,6 +64,7 @@ func (w *world) drawPlan() plan {
 		checksService: chance(rng, 0.15),
 		sinksDown:     chance(rng, 0.25), sinkOdds: oneOf(rng, 0, 0, 0.05, 0.3), poison: oneOf(rng, 0, 0, 0.05, 0.3),
 		httpProducers: oneOf(rng, 0, 0, 0, 1, 2), retries: chance(rng, 0.4),
+		skips: chance(rng, 0.1), firstSinkWorks: chance(rng, 0.4),
 		operates: chance(rng, 0.5), fullAtStart: chance(rng, 0.07),
 	}
 	if chance(rng, 0.1) {
@@ -77,9 +83,20 @@ func (w *world) drawPlan() plan {
 		p.producers, p.frames, p.length, p.crash.nth = 4, 60, time.Second, 5*p.crash.nth
 		p.sinksDown = p.poison < 0.3
 	}
+	if chance(rng, 0.35) {
+		p.interference = oneOf(rng, oneOf(rng, removals...), oneOf(rng, removals...), oneOf(rng, removesOpenSegment, movesFolder), damagesMedia, damagesMedia)
+		p.length, p.crash.nth = max(p.length, 50*time.Millisecond), 3*p.crash.nth
+		if p.interference == removesLetters || p.interference == damagesMedia && chance(rng, 0.5) {
+			p.poison, p.sinksDown = 0.3, false
+		}
+	}
 	w.focus(&p)
+	if chance(rng, 0.02) {
+		p.hang = targetedFault{call: oneOf(rng, simdisk.Sync, simdisk.Sync, simdisk.Write, simdisk.Rename), nth: 1 + rng.IntN(5), serving: true}
+		p.crash, p.checksService = targetedFault{}, true
+	}
 	if w.isShortOfMemory() {
-		p.sinkOdds, p.frames = 0.3, min(p.frames, 15)
+		p.sinkOdds, p.frames = 0.4, min(p.frames, 15)
 	}
 	// The first life of each seed takes the pairs in turn, so none depends on luck.
 	if w.lives == 0 {

@@ -138,6 +138,10 @@ func (l *life) checkAck(r *record) {
 		return
 	case r.tier == wire.Durable && !r.block.isSynced():
 		l.violatef(noFalseAck, "%s was acked before it and its segment's name were synced", r)
+	case r.tier == wire.Durable && r.block.orphaned:
+		l.violatef(noFalseAck, "%s was acked in a file that had been removed", r)
+	case r.tier == wire.Durable && !l.awaySince.IsZero() && r.block.writtenAt.After(l.awaySince):
+		l.violatef(noFalseAck, "%s was acked in a folder that had been moved", r)
 	}
 	r.acked = true
 	l.coverage.acked++

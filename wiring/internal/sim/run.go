@@ -1,11 +1,8 @@
 package sim
 
 import (
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/penstock-buffer/penstock/stages/store/offline"
 )
 
 // simulate runs one seed: some lives, each with its faults and its end,
@@ -14,6 +11,9 @@ func (w *world) simulate(lives int) {
 	for w.lives < lives && !w.hasFailed() {
 		if w.lives == 0 || chance(w.rng, 0.25) {
 			w.drawSettings()
+		}
+		if len(w.absent) > 0 && chance(w.rng, 0.3) {
+			w.returnSink()
 		}
 		w.live(w.drawPlan())
 		w.betweenLives()
@@ -40,6 +40,15 @@ func (w *world) live(p plan) {
 		if p.operates {
 			l.clients.Go(func() { l.operate(l.rngFor("operator", 0)) })
 		}
+		if p.interference != "" {
+			l.clients.Go(func() { l.interfere(l.rngFor("interference", 0)) })
+		}
+		if p.skips {
+			l.clients.Go(func() { l.skip(l.rngFor("skip", 0)) })
+		}
+		if p.hang.nth > 0 {
+			l.expectHangNoticed()
+		}
 		if p.fillsAfter > 0 && l.pause(p.fillsAfter) {
 			w.fillDisk(w.rng.Int64N(w.settings.SegmentSize))
 		}
@@ -53,23 +62,13 @@ func (w *world) live(p plan) {
 			l.expectService()
 		}
 	}
-	settled := l.faultsOff.Load() && !l.isEnding()
-	if settled && chance(w.rng, 0.4) {
+	if l.settled && chance(w.rng, 0.4) {
 		p.ending = byStop
 	}
-	l.end(p.ending)
-	if settled && p.ending == byStop && !l.panicked.Load() {
+	// A stop that meets a fault may leave a cursor unsaved.
+	undisturbed := l.settled || p.hasSoundDisk() && !p.fullAtStart && p.fillsAfter == 0 && p.interference == ""
+	if l.end(p.ending) && undisturbed {
 		w.retireIdleSink()
-	}
-}
-
-// retireIdleSink takes a sink with no backlog out of the settings, so that
-// the next start forgets it.
-func (w *world) retireIdleSink() {
-	held, err := offline.Folder{FS: w.disk.Inspect(), Dir: dataDir}.Holdings(offline.Sink{Stream: "default", Name: w.sinks[0].name})
-	if len(w.sinks) > 1 && err == nil && held.IsEmpty() {
-		w.sinks = slices.Delete(w.sinks, 0, 1)
-		w.locked(func() { w.coverage.seen[sawSinkRetired]++ })
 	}
 }
 
@@ -83,7 +82,9 @@ func (w *world) betweenLives() {
 	case chance(w.rng, 0.3):
 		w.disk.Evict()
 	}
-	if chance(w.rng, 0.08) {
-		w.damageMedia()
+	if chance(w.rng, 0.15) {
+		w.damageMedia(w.rng, false)
+		w.locked(w.history.allowTears)
+		w.audit(false)
 	}
 }

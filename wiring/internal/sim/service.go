@@ -46,7 +46,12 @@ func (l *life) expectService() {
 		return l.push(wire.Durable, slices.Repeat([]int{10}, l.settings.Shards)...) == l.settings.Shards
 	}), recoversUnattended, "pushes are still refused")
 	l.expectDrain()
-	if !l.eventually(func() bool { return l.stream().Store.Snapshot().Bytes == l.folderBytes() }) {
+	l.settled = !l.isEnding()
+	if !l.eventually(func() bool {
+		// A file that somebody removed counts until the server next wants it.
+		excess := l.stream().Store.Snapshot().Bytes - l.folderBytes()
+		return 0 <= excess && excess <= l.removedBytes.Load()
+	}) {
 		l.expect(false, bounded, fmt.Sprintf("the server reports %d bytes, and the folder holds %d", l.stream().Store.Snapshot().Bytes, l.folderBytes()))
 	}
 }
@@ -75,6 +80,9 @@ func (w *world) finish() {
 	defer awaitStuckSinks()
 	if w.hasFailed() {
 		return
+	}
+	for len(w.absent) > 0 {
+		w.returnSink()
 	}
 	w.disk.SetCapacity(-1)
 	l := w.boot(plan{})

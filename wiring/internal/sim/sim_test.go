@@ -57,7 +57,10 @@ func (w *world) report() string {
 
 func TestSeeds(t *testing.T) {
 	const maxFailures = 10
-	defer debug.SetGCPercent(debug.SetGCPercent(400)) // little is live, and each boot allocates megabytes
+	// Little is live and each boot allocates megabytes, so a heap of a fixed size saves
+	// most collections and page faults.
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(int64(64+96*runtime.GOMAXPROCS(0)) << 20))
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	var next, failures atomic.Uint64
 	var mu sync.Mutex
 	var workers sync.WaitGroup

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -50,7 +49,7 @@ type sink struct {
 func (l *life) factories() (factories []sinksdk.Factory) {
 	for _, kind := range []dedup{noDedup, byMark, byStableKey} {
 		factories = append(factories, sinksdk.Factory{Scheme: string(kind), StableBatches: kind == byStableKey, New: func(c sinksdk.Config) (sinksdk.Sink, error) {
-			return &sink{life: l, to: l.sinks[slices.IndexFunc(l.sinks, func(d *destination) bool { return d.name == c.Name })]}, nil
+			return &sink{life: l, to: l.sinkNamed(c.Name)}, nil
 		}})
 	}
 	return factories
@@ -69,7 +68,7 @@ func (s *sink) call(needsOpen bool, do func(*rand.Rand, event) error) error {
 	time.Sleep(randomDuration(rng, 2*time.Millisecond))
 	var fault event
 	switch {
-	case l.process.IsDead() || !l.faultsOff.Load() && l.sinksDown.Load():
+	case l.process.IsDead() || !l.faultsOff.Load() && l.sinksDown.Load() && (!l.plan.firstSinkWorks || s.to != l.sinks[0]):
 		fault = sinkFails
 	case !l.faultsOff.Load() && chance(rng, l.plan.sinkOdds):
 		fault = oneOf(rng, oneOf(rng, beforeStoring, afterStoring)...)
@@ -97,6 +96,9 @@ func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 	return s.call(true, func(rng *rand.Rand, fault event) (err error) {
 		if l.process.IsDead() {
 			return simdisk.ErrCrashed
+		}
+		if !l.faultsOff.Load() && s.isOverShare(batch) && chance(rng, l.plan.sinkOdds) {
+			fault = sinkFails // such batches are rare, and a hold drops them
 		}
 		l.locked(func() {
 			err = s.answer(rng, fault, batch)

@@ -35,6 +35,11 @@ type tappedFile struct {
 
 func (t *tap) Open(path string, mode disk.Mode) (disk.File, error) {
 	file, err := t.FS.Open(path, mode)
+	if errors.Is(err, syscall.ENOENT) {
+		t.life.locked(func() {
+			t.life.eachHarmTo(path, func(harm *harmedLetters) { harm.missed = harm.missed || harm.removedIn == t.life.number })
+		})
+	}
 	isSpare := strings.HasSuffix(path, spareSuffix)
 	if err != nil || mode == disk.ReadOnly || !isSpare && !strings.HasSuffix(path, segmentSuffix) {
 		return file, err
@@ -131,7 +136,7 @@ func (f *tappedFile) noteBlock(packed []byte, offset int64) *writtenBlock {
 	if err == nil {
 		records, err = f.unpacker.Unpack(found)
 	}
-	written := &writtenBlock{Header: found.Header, segment: s, offset: offset, end: offset + found.End(), checksum: crc32.ChecksumIEEE(packed[:found.End()])}
+	written := &writtenBlock{Header: found.Header, segment: s, offset: offset, end: offset + found.End(), damaged: s.removed, checksum: crc32.ChecksumIEEE(packed[:found.End()])}
 	if err != nil {
 		l.violatef(nothingVanishes, "a block written to %s cannot be read: %v", s.stem, err)
 		return written
@@ -170,7 +175,7 @@ func (f *tappedFile) Sync() error {
 		run := f.segment.run
 		run.pagesInDoubt = run.pagesInDoubt || err != nil && !l.process.IsDead()
 		for _, b := range covered {
-			b.synced = err == nil && !run.pagesInDoubt
+			b.synced, b.orphaned = err == nil && !run.pagesInDoubt, f.segment.removed
 		}
 	})
 	return err
@@ -178,9 +183,16 @@ func (f *tappedFile) Sync() error {
 
 // checkSyncDelay holds only on a sound disk, where no running sync is slow.
 func (l *life) checkSyncDelay(b *writtenBlock) {
-	if waited := time.Since(b.writtenAt); l.plan.hasSoundDisk() && l.plan.panicAt == 0 && !b.syncBegan && !b.writtenAt.IsZero() && waited > bufferedSyncDelay {
+	if waited := time.Since(b.writtenAt); l.plan.hasSoundDisk() && l.plan.panicAt == 0 && !b.segment.run.namesInDoubt && !b.syncBegan && !b.writtenAt.IsZero() && waited > bufferedSyncDelay {
 		l.violatef(noFalseAck, "no sync began for %s after %s was written", waited, b.segment.run.id.ID(b.First))
 	}
+}
+
+func (f *tappedFile) IsAt(path string) error {
+	if f.life.unguarded {
+		return nil
+	}
+	return f.File.IsAt(path)
 }
 
 func (f *tappedFile) Close() error {

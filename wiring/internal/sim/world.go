@@ -30,21 +30,25 @@ type world struct {
 	// maxMemory is 0 for the default.
 	maxMemory int64
 	sinks     []*destination
+	absent    []*destination // have left the settings
 	lives     int
 	counted   int // of the disk's events
 	// prepared says that a start has made every folder that the settings need.
 	prepared bool
 	// ignored is the kind of sync that the disk only pretends to do, if any.
 	ignored simdisk.Call
+	// unguarded has every open file claim to be still at its path.
+	unguarded bool
 
-	mu         sync.Mutex // never held across a delay
-	history    history
-	records    []*record
-	sent       [][]*record // what each connection sent, in order
-	reported   []idRange
-	badPages   []badPage
-	violations []violation
-	coverage   coverage
+	mu              sync.Mutex // never held across a delay
+	history         history
+	records         []*record
+	sent            [][]*record // what each connection sent, in order
+	reported        []idRange
+	harmedLetters   []*harmedLetters
+	removedSegments []*segment
+	violations      []violation
+	coverage        coverage
 }
 
 func newWorld(seed uint64) *world {
@@ -80,6 +84,7 @@ const (
 	inOrder            promise = "order"
 	noDuplicates       promise = "no duplicates"
 	recoversUnattended promise = "it starts and recovers unattended"
+	neverSilent        promise = "never stuck in silence"
 	bounded            promise = "bounded"
 	sinkContract       promise = "the sink contract"
 	wireProtocol       promise = "the wire protocol"

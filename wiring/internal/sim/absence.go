@@ -1,0 +1,63 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/penstock-buffer/penstock/stages/store/offline"
+)
+
+// segmentRange is what a returning sink was warned that it missed.
+type segmentRange struct {
+	shard       int
+	first, last uint64
+}
+
+// retireIdleSink follows a clean stop. It takes a sink that is owed nothing out of
+// the settings, asking the server's own tools as an operator would.
+func (w *world) retireIdleSink() {
+	for i, d := range w.sinks {
+		held, err := offline.Folder{FS: w.disk.Inspect(), Dir: dataDir}.Holdings(offline.Sink{Stream: "default", Name: d.name})
+		if len(w.sinks) == 1 || err != nil || !held.IsEmpty() || len(d.harmedCursors) > 0 {
+			continue
+		}
+		w.disk.Notef("%s leaves the settings", d.name)
+		w.sinks, w.absent = slices.Delete(w.sinks, i, i+1), append(w.absent, d)
+		w.locked(func() { d.leftAt = len(w.records) })
+		w.saw(sawSinkRetired)
+		return
+	}
+}
+
+// returnSink puts a sink back. It is owed every record that the disk still holds.
+func (w *world) returnSink() {
+	d := w.absent[0]
+	w.disk.Notef("%s returns to the settings", d.name)
+	w.sinks, w.absent, w.prepared = append(w.sinks, d), w.absent[1:], false
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	files := w.readSegments()
+	for _, r := range w.records {
+		if !r.acked {
+			continue
+		}
+		_, held := files[r.block.segment]
+		switch {
+		case r.serial >= d.leftAt && !held:
+			d.outcomeOf(r).missed = true
+		case r.serial < d.leftAt && held:
+			w.coverage.seen[sawReturnToHeld]++
+		}
+	}
+}
+
+// checkMissed is for a record that was freed while its sink was away. The warning
+// comes with the next start that succeeds.
+func (w *world) checkMissed(d *destination, r *record, drained bool) {
+	s := r.block.segment
+	switch {
+	case slices.ContainsFunc(d.warnedOf, func(m segmentRange) bool { return m.shard == s.shard && m.first <= s.number && s.number <= m.last }):
+		w.coverage.seen[sawMissedWarning]++
+	case drained:
+		w.checkLoss(d, r, drained)
+	}
+}
