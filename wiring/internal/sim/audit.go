@@ -25,7 +25,9 @@ func (w *world) audit(drained bool) {
 				continue
 			}
 			cursor := cursors[r.block.segment.shard]
-			outcome.untraceable = outcome.untraceable || r.block.segment.removed && cursor == position{}
+			if s := r.block.segment; s.removed && !drained && !cursor.hasPassed(r) && !showsGap(s, cursor, files) {
+				outcome.untraceable = true
+			}
 			switch {
 			case !drained && !cursor.hasPassed(r) && isHeld(r, files):
 			case outcome.skipped:
@@ -64,8 +66,8 @@ func (w *world) checkLoss(d *destination, r *record, drained bool) {
 	b, s, buffered := r.block, r.block.segment, r.tier == wire.Buffered
 	switch {
 	case b.torn || buffered && b.mayLoseBuffered:
-	case s.removed && (!drained || s.reportedMissing || s.untraceable || d.outcomeOf(r).untraceable):
-		// A reader reports the gap when it gets there, if its cursor shows it.
+	case s.removed && (!drained || s.reportedMissing || d.outcomeOf(r).untraceable):
+		// A reader reports the gap when it gets there, if anything shows it.
 	case !anyHolds(w.reported, r.id):
 		w.violatef(nothingVanishes, "%s is not delivered to %s, waiting, dead-lettered or reported", r, d.name)
 	case !b.damaged && (!buffered || !b.isInDoubt()):

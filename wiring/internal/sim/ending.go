@@ -52,6 +52,9 @@ func (l *life) stop() bool {
 	defer cancel()
 	err := l.app.Stop(ctx)
 	open, _ := l.process.OpenFiles()
+	if l.planningSkip.Load() {
+		open--
+	}
 	switch {
 	case l.process.IsDead():
 		return false
@@ -87,7 +90,6 @@ func (l *life) account(stopped bool) {
 	l.history.processEnded()
 	l.history.allowTears()
 	l.reviewCursors()
-	l.reviewRemovals()
 	switch {
 	case cut:
 		l.history.powerWasCut()

@@ -41,9 +41,9 @@ type segment struct {
 	blocks []*writtenBlock
 	// named says that its name is durable, and ended that its writer closed it.
 	named, ended, recovered, compacted bool
-	// removed says that somebody deleted it. The server then reported it without
-	// its IDs, or no name was left to show it, or neither.
-	removed, reportedMissing, untraceable bool
+	// removed says that somebody deleted it, and reportedMissing that a start has
+	// reported its number.
+	removed, reportedMissing bool
 }
 
 type writtenBlock struct {

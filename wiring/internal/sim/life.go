@@ -55,12 +55,12 @@ type life struct {
 	hangBegan    chan struct{}
 	warnedOfHang atomic.Bool
 	removedBytes atomic.Int64
+	// planningSkip says that an operator's command, which no stop waits for, is reading the folder.
+	planningSkip atomic.Bool
 	// settled says that the faults ended, and the server then drained.
 	settled bool
-	// These two are guarded by the world's mutex. awaySince is zero while the
-	// stream's folder is in its place.
-	awaySince      time.Time
-	removedSegment *segment
+	// awaySince is zero while the stream's folder is in its place. The world's mutex guards it.
+	awaySince time.Time
 	// startFailed says that the start failed, and cutByTimer that end cut the power.
 	startFailed, cutByTimer bool
 }

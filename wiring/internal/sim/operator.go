@@ -57,7 +57,9 @@ func (l *life) skip(rng *rand.Rand) {
 	}
 	sink := rng.IntN(len(l.sinks))
 	d := l.sinks[sink]
+	l.planningSkip.Store(true)
 	skips, err := l.parts.Folder.PlanSkip(offline.Sink{Stream: "default", Name: d.name}, until)
+	l.planningSkip.Store(false)
 	if err != nil {
 		return
 	}

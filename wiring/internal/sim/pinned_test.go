@@ -169,3 +169,38 @@ func TestLetterThatWasCutOffForARetryDoesNotComeBack(t *testing.T) {
 	})
 	expectStored(t, w, d, 1)
 }
+
+func TestRemovedOpenSegmentIsWrittenBack(t *testing.T) {
+	w, d := pin(t, byMark, func(w *world) {
+		l := w.boot(plan{sinksDown: true})
+		l.pause(100 * time.Millisecond)
+		l.push(wire.Durable, 10)
+		l.remove(w.paths(layout.Dir, segmentSuffix)[0])
+		if l.push(wire.Durable, 10) != 0 {
+			t.Error("a push into the removed file was acked")
+		}
+		l.pause(time.Second)
+		l.end(byPowerCut)
+	})
+	expectStored(t, w, d, 1, 0)
+}
+
+func TestReturningSinkGetsWhatIsHeldAndIsWarnedOfTheRest(t *testing.T) {
+	var returning *destination
+	w, _ := pin(t, byMark, func(w *world) {
+		w.addSink(noDedup)
+		returning = w.sinks[1]
+		w.sinks[0], w.sinks[1] = w.sinks[1], w.sinks[0] // the first is the one to leave
+		for _, p := range []plan{{}, {}, {sinksDown: true}} {
+			l := w.boot(p)
+			l.push(wire.Durable, 10)
+			l.pause(time.Second)
+			l.end(byStop)
+			w.retireIdleSink()
+		}
+	})
+	expectStored(t, w, returning, 1, 0, 1)
+	if want := []segmentRange{{shard: 0, first: 2, last: 2}}; !slices.Equal(returning.warnedOf, want) {
+		t.Errorf("it was warned of %v, want %v", returning.warnedOf, want)
+	}
+}

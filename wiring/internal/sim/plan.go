@@ -111,6 +111,7 @@ func (w *world) drawPlan() plan {
 
 // focus makes half of the seeds target the same kind of file in every life, since
 // some bugs show only when the same rare thing happens in two lives in a row.
+// Another sixth has sinks leave and return.
 func (w *world) focus(p *plan) {
 	rng, path := w.rng, ""
 	switch w.seed % 6 {
@@ -120,6 +121,12 @@ func (w *world) focus(p *plan) {
 	case 2:
 		p.sinksDown, w.settings.CompactAfter = chance(rng, 0.7), 5*time.Millisecond
 		path = oneOf(rng, ".tmp", ".spare", segmentSuffix)
+	case 3:
+		// Only a sink that has caught up at a clean stop may leave the settings.
+		if w.lives%3 == 1 && len(w.sinks) > 1 {
+			p.crash, p.poison, p.checksService, p.ending = targetedFault{}, 0, true, byStop
+		}
+		return
 	default:
 		return
 	}
@@ -176,7 +183,7 @@ func (w *world) drawSettings() {
 	s.Compression = oneOf(rng, "none", "none", "none", "lz4", "s2", "s2", "auto", oneOf(rng, "zlib", "zstd", "zstd-3"))
 	s.CompactAfter = oneOf(rng, 0, 0, 20*time.Millisecond, 300*time.Millisecond)
 	s.DrainOnStop = oneOf(rng, time.Millisecond, 5*time.Second)
-	for len(w.sinks) == 0 || len(w.sinks) < 3 && chance(rng, 0.25) {
+	for len(w.sinks) == 0 || w.seed%6 == 3 && w.lives == 0 && len(w.sinks) == 1 || len(w.sinks) < 3 && chance(rng, 0.25) {
 		w.addSink(oneOf(rng, noDedup, byMark, byMark, byStableKey, byStableKey))
 	}
 	rng.Shuffle(len(w.sinks), func(i, j int) { w.sinks[i], w.sinks[j] = w.sinks[j], w.sinks[i] })

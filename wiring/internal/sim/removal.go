@@ -28,8 +28,10 @@ func (l *life) interfere(rng *rand.Rand) {
 		}
 		switch what := l.plan.interference; what {
 		case damagesMedia:
-			l.damageMedia(rng, true)
-			done = chance(rng, 0.5)
+			if l.plan.poison == 0 || len(l.paths(layout.Dir, letterSuffix)) > 0 { // letters are worth the wait
+				l.damageMedia(rng, true)
+				done = chance(rng, 0.4)
+			}
 		case movesFolder:
 			l.moveFolder(randomDuration(rng, oneOf(rng, 5*time.Millisecond, 100*time.Millisecond, 2*time.Second)))
 			done = true
@@ -65,7 +67,7 @@ func (l *life) remove(path string) {
 	case segmentSuffix:
 		s := l.history.segmentAt(path)
 		s.removed, s.run.namesInDoubt = true, s.run.namesInDoubt || !s.ended
-		l.removedSegments, l.removedSegment = append(l.removedSegments, s), s
+		l.removedSegments = append(l.removedSegments, s)
 		fallthrough
 	default:
 		l.noteHarm(path, 0, wholeFile)
@@ -99,26 +101,25 @@ func (l *life) rename(from, to string, awaySince time.Time) {
 	}
 }
 
-// reviewRemovals comes after a life that removed a segment. What the server did not
-// live to notice is as if removed while it was stopped, and must be reported only
-// if the names that are left show the gap.
-func (l *life) reviewRemovals() {
-	if l.removedSegment == nil {
-		return
-	}
-	files := l.readSegments()
-	for _, gone := range l.removedSegments {
-		var before, after, afterInRun bool
-		for s, file := range files {
-			if s.shard != gone.shard || !s.isSureToStay(file) {
-				continue
-			}
-			before, after = before || s.number < gone.number, after || s.number > gone.number
-			afterInRun = afterInRun || s.number > gone.number && s.run == gone.run
+// showsGap reports whether a sink's cursor and the names that are left show that a
+// segment is missing. If not, docs/durability.md lets its loss go unreported.
+func showsGap(gone *segment, cursor position, files map[*segment]segmentFile) bool {
+	var before bool
+	var next *segment
+	for s, file := range files {
+		switch {
+		case s.shard != gone.shard:
+		case s.number < gone.number:
+			before = true
+		case s.run == gone.run && s.isSureToStay(file):
+			return cursor != position{}
+		case next == nil || s.number < next.number:
+			next = s
 		}
-		noticed := gone == l.removedSegment && l.settled
-		gone.untraceable = gone.untraceable || !noticed && !afterInRun && (!before || !after)
 	}
+	// A power cut can leave a gap before an empty segment, and a cursor inside the
+	// missing one does not say how much more it held.
+	return before && next != nil && next.isSureToStay(files[next]) && next.blocks[0].First == 1 && cursor.segment < gone.number
 }
 
 // isSureToStay reports whether every recovery will keep some record of the segment.

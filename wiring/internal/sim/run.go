@@ -12,7 +12,7 @@ func (w *world) simulate(lives int) {
 		if w.lives == 0 || chance(w.rng, 0.25) {
 			w.drawSettings()
 		}
-		if len(w.absent) > 0 && chance(w.rng, 0.3) {
+		if len(w.absent) > 0 && chance(w.rng, 0.2) {
 			w.returnSink()
 		}
 		w.live(w.drawPlan())

@@ -63,8 +63,9 @@ func (l *life) expectDrain() {
 		drained := l.eventually(func() bool {
 			s := bridge.Snapshot()
 			if s.Holding && strings.Contains(s.LastError, deadletter.ErrFull.Error()) {
-				for other := range l.sinks {
-					l.editLetters(other, false, all)
+				for _, other := range l.stream().Bridges {
+					// With no filter, since damaged letters take room and have no ID to list.
+					_, _ = other.ChangeLetters(l.ending, (*deadletter.Store).Requeue, deadletter.Filter{})
 				}
 			}
 			return s.Backlog == 0 && !s.Holding
