@@ -7,7 +7,6 @@ import (
 
 	"github.com/penstock-buffer/penstock/platform/disk"
 	"github.com/penstock-buffer/penstock/stages/store/cursor"
-	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // absentPrefix marks the folder of a sink that left the settings with nothing owed
@@ -50,13 +49,11 @@ func (s *Stream) reportMissed(sink string, index int) error {
 		return err
 	}
 	defer saved.Close()
-	others, err := s.Layout.cursors(s.fsys, shard)
 	left := saved.State().Position
-	// Segment numbers can have gaps, so only another sink's cursor shows that there
-	// were records in between. It may have entered a new run and passed none of it.
-	delivered := slices.ContainsFunc(others, func(other wab.Position) bool { return other.LastSegment() > left.LastSegment() })
-	if err != nil || !delivered || oldest.Segment <= left.LastSegment()+1 {
-		return err
+	// The segments in between may all have been empty, after failed writes. But nothing
+	// is left to show that, and a needless warning is better than none.
+	if oldest.Segment <= left.LastSegment()+1 {
+		return nil
 	}
 	fields := []zap.Field{zap.String("sink", sink), zap.Int("shard", shard), zap.Uint64("from_segment", left.LastSegment()+1), zap.Uint64("to_segment", oldest.Segment-1)}
 	if left.Seq > 0 {

@@ -1,6 +1,38 @@
 package store
 
-import "testing"
+import (
+	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/penstock-buffer/penstock/stages/store/cursor"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
+)
+
+// A sink with stable batches saves a position just before a run's first record.
+func TestReturningSinkIsWarnedWhileTheOtherStandsAtTheStartOfARun(t *testing.T) {
+	r := newRig(t)
+	away, err := r.stream.OpenSink(t.Context(), "away")
+	r.must(err)
+	r.must(away.SyncCursors())
+	r.must(r.folder.MarkAbsent("events", "away"))
+	r.must(r.restart().push(10))
+	r.must(r.restart().push(10))
+	segments, err := wab.List(r.process, r.log.Dir)
+	r.must(err)
+	r.cursor.Set(cursor.State{Position: wab.Position{Segment: 2, Run: segments[1].Run}, Pending: 4})
+	r.must(r.cursor.Sync())
+	r.must(r.log.FreeDelivered())
+
+	core, logs := observer.New(zap.WarnLevel)
+	r.restart().stream.Log = zap.New(core)
+	_, err = r.stream.OpenSink(t.Context(), "away")
+	r.must(err)
+	if logs.FilterField(zap.Uint64("from_segment", 1)).FilterField(zap.Uint64("to_segment", 1)).Len() != 1 {
+		t.Errorf("it was not warned of segment 1: %v", logs.All())
+	}
+}
 
 func TestReturningSinkIsCountedOnceAgainstTheCap(t *testing.T) {
 	r := newRig(t)
