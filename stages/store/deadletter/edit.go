@@ -132,7 +132,9 @@ func (s *Store) edit(wanted func(fileSummary) bool, change func([]Letter) ([]Let
 			return total, err
 		}
 		kept, changed := change(file.Letters)
-		if changed == 0 && file.lostLetters == 0 {
+		// No filter selects a file that has only damage left, and it takes the others' room.
+		onlyDamage := len(file.Letters) == 0 && file.isDamaged()
+		if changed == 0 && file.lostLetters == 0 && !onlyDamage {
 			continue
 		}
 		if err := s.rewrite(file, kept); err != nil {
