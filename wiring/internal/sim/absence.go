@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/penstock-buffer/penstock/stages/store/offline"
@@ -33,6 +34,7 @@ func (w *world) returnSink() {
 	d := w.absent[0]
 	w.disk.Notef("%s returns to the settings", d.name)
 	w.sinks, w.absent, w.prepared = append(w.sinks, d), w.absent[1:], false
+	defer w.audit(false)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	files := w.readSegments()
@@ -50,6 +52,20 @@ func (w *world) returnSink() {
 	}
 }
 
+// showsFreeing reports whether a later name, or a cursor, shows that a segment has
+// existed. Only damage to cursors can leave neither.
+func (w *world) showsFreeing(freed *segment, files map[*segment]segmentFile) bool {
+	for s := range files {
+		if s.shard == freed.shard && s.number > freed.number {
+			return true
+		}
+	}
+	return slices.ContainsFunc(w.paths(layout.Dir, fmt.Sprintf("/shard-%d%s", freed.shard, cursorSuffix)), func(path string) bool {
+		cursor, _ := parseCursor(w.content(path))
+		return cursor.segment > freed.number || cursor.segment == freed.number && cursor.run == freed.run.id
+	})
+}
+
 // checkMissed is for a record that was freed while its sink was away. The warning
 // comes with the next start that succeeds.
 func (w *world) checkMissed(d *destination, r *record, drained bool) {
@@ -57,7 +73,7 @@ func (w *world) checkMissed(d *destination, r *record, drained bool) {
 	switch {
 	case slices.ContainsFunc(d.warnedOf, func(m segmentRange) bool { return m.shard == s.shard && m.first <= s.number && s.number <= m.last }):
 		w.coverage.seen[sawMissedWarning]++
-	case drained:
+	case drained && !d.outcomeOf(r).untraceable:
 		w.checkLoss(d, r, drained)
 	}
 }

@@ -25,13 +25,13 @@ func (w *world) audit(drained bool) {
 				continue
 			}
 			cursor := cursors[r.block.segment.shard]
-			if s := r.block.segment; s.removed && !drained && !cursor.hasPassed(r) && !showsGap(s, cursor, files) {
-				outcome.untraceable = true
+			if s := r.block.segment; !drained && !cursor.hasPassed(r) {
+				outcome.untraceable = outcome.untraceable || s.removed && !showsGap(s, cursor, files) || outcome.missed && !w.showsFreeing(s, files)
 			}
 			switch {
 			case !drained && !cursor.hasPassed(r) && isHeld(r, files):
 			case outcome.skipped:
-			case outcome.harm != nil && !(r.block.damaged && anyHolds(w.reported, r.id)):
+			case outcome.harm != nil && (!r.block.damaged || !anyHolds(w.reported, r.id)):
 				w.checkLetterLoss(d, r, drained)
 			case outcome.missed:
 				w.checkMissed(d, r, drained)

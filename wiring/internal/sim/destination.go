@@ -51,7 +51,7 @@ type outcome struct {
 	maySkip, skipped bool
 	// missed says that it was freed while the sink was out of the settings.
 	missed bool
-	// untraceable says that its segment was removed, and a start could not have seen that.
+	// untraceable says that its segment was removed or freed, and a start could not have seen that.
 	untraceable bool
 	// harm is what last happened to its dead letter, if anything.
 	harm *harmedLetters
