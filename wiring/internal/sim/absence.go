@@ -69,9 +69,11 @@ func (w *world) showsFreeing(freed *segment, files map[*segment]segmentFile) boo
 // checkMissed is for a record that was freed while its sink was away. The warning
 // comes with the next start that succeeds.
 func (w *world) checkMissed(d *destination, r *record, drained bool) {
-	s := r.block.segment
+	// A cursor has the number of the segment in which its last batch began. So the
+	// warning may end before the run's later segments, whose numbers are used again.
+	s, runStart := r.block.segment, r.block.segment.run.blocks[0].segment.number
 	switch {
-	case slices.ContainsFunc(d.warnedOf, func(m segmentRange) bool { return m.shard == s.shard && m.first <= s.number && s.number <= m.last }):
+	case slices.ContainsFunc(d.warnedOf, func(m segmentRange) bool { return m.shard == s.shard && m.first <= s.number && runStart <= m.last }):
 		w.coverage.seen[sawMissedWarning]++
 	case drained && !d.outcomeOf(r).untraceable:
 		w.checkLoss(d, r, drained)

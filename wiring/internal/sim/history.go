@@ -29,7 +29,9 @@ type run struct {
 	blocks []*writtenBlock
 	// These say that a sync of its blocks, or of its segments' names, failed.
 	pagesInDoubt, namesInDoubt bool
-	damaged                    bool
+	// lostOpenSegment says that somebody removed a file of it that was still open.
+	lostOpenSegment bool
+	damaged         bool
 }
 
 type segment struct {
@@ -108,9 +110,9 @@ func (h *history) powerWasCut() { h.allowBufferedLoss(func(*segment) bool { retu
 
 // processEnded allows the loss of buffered records that a failed sync dropped, if
 // the process ended before it could close their segment and report them. The next
-// process cannot tell that from a power cut.
+// process cannot tell that from a power cut. The sync of a removed file fails too.
 func (h *history) processEnded() {
-	h.allowBufferedLoss(func(s *segment) bool { return s.run.pagesInDoubt && !s.ended })
+	h.allowBufferedLoss(func(s *segment) bool { return (s.run.pagesInDoubt || s.run.lostOpenSegment) && !s.ended })
 }
 
 // allowTears is for the damage that the next start's recovery will meet.

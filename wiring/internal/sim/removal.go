@@ -67,6 +67,7 @@ func (l *life) remove(path string) {
 	case segmentSuffix:
 		s := l.history.segmentAt(path)
 		s.removed, s.run.namesInDoubt = true, s.run.namesInDoubt || !s.ended
+		s.run.lostOpenSegment = s.run.lostOpenSegment || !s.ended && !s.recovered
 		l.removedSegments = append(l.removedSegments, s)
 		fallthrough
 	default:
