@@ -56,7 +56,14 @@ func (s *Store) isTorn(file File) bool {
 // would show afterwards that letters were lost.
 func (s *Store) rewrite(file File, letters []Letter) error {
 	if file.isDamaged() || file.lostLetters > 0 {
-		if err := writeDurably(s.FS, strings.TrimSuffix(file.Path, Suffix)+DamagedSuffix, disk.Create, file.content, 0); err != nil {
+		var err error
+		kept := strings.TrimSuffix(file.Path, Suffix) + DamagedSuffix
+		if file.hasBadPages && len(letters) == 0 {
+			err = s.FS.Rename(file.Path, kept) // unlike a copy, it may yet be read again
+		} else {
+			err = writeDurably(s.FS, kept, disk.Create, file.content, 0)
+		}
+		if err != nil {
 			return err
 		}
 		if err := s.FS.SyncDir(s.Dir); err != nil {
