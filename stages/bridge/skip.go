@@ -18,6 +18,11 @@ func (b *Bridge) Skip(ctx context.Context, targets map[int]wab.Position) (skippe
 		// A batch that cannot be read again may be split, since it will never be sent whole.
 		maySplit := b.reader.Status().Error != nil
 		for _, c := range b.Store.Shards {
+			if c.PassesOpenSegment(targets[c.Shard]) {
+				return fmt.Errorf("nothing was skipped: the segment that shard %d is writing could not be read; try again", c.Shard)
+			}
+		}
+		for _, c := range b.Store.Shards {
 			to, wanted := targets[c.Shard]
 			if from := c.State(); wanted && to.IsPast(from.Position) && (maySplit || !from.IsSplitBy(to)) {
 				skipped += b.skipShard(c, to)

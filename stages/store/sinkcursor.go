@@ -41,6 +41,9 @@ func (c *Cursor) Backlog() uint64 { return c.log.Backlog(c.State().Position) }
 // RecordsBefore returns how many records lie between the cursor and a later position.
 func (c *Cursor) RecordsBefore(to wab.Position) uint64 { return c.log.Between(c.State().Position, to) }
 
+// PassesOpenSegment asks the log about a position that the cursor is to be moved to.
+func (c *Cursor) PassesOpenSegment(to wab.Position) bool { return c.log.PassesOpenSegment(to) }
+
 // State returns what was loaded or last set.
 func (c *Cursor) State() cursor.State {
 	c.mu.Lock()

@@ -178,6 +178,14 @@ func (l *Log) Between(from, to Position) (records uint64) {
 	return records
 }
 
+// PassesOpenSegment reports whether a position gives up the whole of a segment that
+// is still being written, and so records that have yet to come.
+func (l *Log) PassesOpenSegment(position Position) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return position.Run == sinksdk.Run{} && slices.ContainsFunc(l.entries, func(e *entry) bool { return e.active != nil && e.Number < position.Segment })
+}
+
 // Holds reports whether a record is in the log and past a position.
 func (l *Log) Holds(position Position, id sinksdk.ID) bool {
 	l.mu.Lock()

@@ -79,10 +79,12 @@ func (l *life) skip(rng *rand.Rand) {
 }
 
 // noteSkip takes the log's word for how far a skip went. It counts only for the
-// records that the operator asked to give up. It is called with mu held.
+// records that the operator asked to give up, and for damaged ones, whose times it
+// cannot know. It is called with mu held.
 func (w *world) noteSkip(d *destination, shard int, through position) {
-	for r, outcome := range d.outcomes {
-		if outcome.maySkip && r.block.segment.shard == shard && through.hasPassed(r) {
+	for _, r := range w.records {
+		outcome := d.outcomeOf(r)
+		if r.block != nil && (outcome.maySkip || r.block.damaged) && r.block.segment.shard == shard && through.hasPassed(r) {
 			outcome.skipped = true
 			w.coverage.seen[sawSkip]++
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-buffer/penstock/codecs/wire"
 	"github.com/penstock-buffer/penstock/platform/disk/simdisk"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
+	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
 // pin plays a scripted story with one sink, then the last life, and returns the
@@ -203,4 +204,19 @@ func TestReturningSinkGetsWhatIsHeldAndIsWarnedOfTheRest(t *testing.T) {
 	if want := []segmentRange{{shard: 0, first: 2, last: 2}}; !slices.Equal(returning.warnedOf, want) {
 		t.Errorf("it was warned of %v, want %v", returning.warnedOf, want)
 	}
+}
+
+// A skip's plan goes past the whole of a segment that it could not read.
+func TestSkipNeverGivesUpRecordsThatAreYetToCome(t *testing.T) {
+	w, d := pin(t, byMark, func(w *world) {
+		l := w.boot(plan{sinksDown: true})
+		l.pause(100 * time.Millisecond)
+		l.push(wire.Durable, 10)
+		if count, err := l.stream().Bridges[0].Skip(l.ending, map[int]wab.Position{0: {Segment: 2}}); count != 0 || err == nil {
+			t.Errorf("skipped %d records and the rest of the open segment: %v", count, err)
+		}
+		l.push(wire.Durable, 10)
+		l.end(byKill)
+	})
+	expectStored(t, w, d, 1, 1)
 }
