@@ -38,9 +38,10 @@ func (r *run) failure() error {
 // Writer appends blocks to a log. One goroutine owns it, and hands each segment
 // to the syncing goroutine, in order.
 type Writer struct {
-	log    *Log
-	run    *run // nil when the next segment begins a new one
-	active *Active
+	log      *Log
+	run      *run // nil when the next segment begins a new one
+	active   *Active
+	hasBegun bool
 }
 
 // NewWriter returns the log's only writer.
@@ -149,7 +150,11 @@ func (w *Writer) begin(size int64) error {
 		return err
 	}
 	if w.run == nil || w.run.failure() != nil {
-		w.run = &run{id: NewRun(l.Random), next: 1, broken: make(chan struct{})}
+		if err := w.beginRun(dir); err != nil {
+			_ = dir.Close()
+			l.refuse(err, 0)
+			return err
+		}
 	}
 	segment := Segment{Number: l.takeNumber(), Run: w.run.id, First: w.run.next, Last: w.run.next - 1}
 	file, allocated, err := l.createSegment(segment.Name())
@@ -171,6 +176,18 @@ func (w *Writer) begin(size int64) error {
 	l.update(func() { l.entries = append(l.entries, e) })
 	l.Metrics.opened.Inc()
 	l.WakeKeeper()
+	return nil
+}
+
+// beginRun first makes the last run's names durable. If a power cut lost one of
+// them and kept the new run's, the gap would be reported as a lost file.
+func (w *Writer) beginRun(dir disk.Dir) error {
+	if w.hasBegun {
+		if err := dir.Sync(); err != nil {
+			return err
+		}
+	}
+	w.run, w.hasBegun = &run{id: NewRun(w.log.Random), next: 1, broken: make(chan struct{})}, true
 	return nil
 }
 
