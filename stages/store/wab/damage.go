@@ -31,7 +31,7 @@ func (d Damage) Records() uint64 { return d.Last - d.First + 1 }
 // Pending is the end of a batch that the sink was being sent, or 0.
 func MissingSegments(segments []Segment, from Position, pending uint64) (missing []string) {
 	if pending > from.Seq && !slices.ContainsFunc(segments, func(s Segment) bool { return s.Run == from.Run && (s.Last >= pending || !s.Sealed) }) {
-		missing = append(missing, fmt.Sprintf("the segment with the record %s is missing", from.Run.ID(pending)))
+		missing = append(missing, fmt.Sprintf("the end of a run is missing, at least up to the record %s", from.Run.ID(pending)))
 	}
 	for i := 1; i < len(segments); i++ {
 		first, last := segments[i-1].Number+1, segments[i].Number-1

@@ -42,6 +42,7 @@ type Writer struct {
 	run      *run // nil when the next segment begins a new one
 	active   *Active
 	hasBegun bool
+	unmade   *Segment // a segment whose file could not be made
 }
 
 // NewWriter returns the log's only writer.
@@ -160,8 +161,7 @@ func (w *Writer) begin(size int64) error {
 	file, allocated, err := l.createSegment(segment.Name())
 	if err != nil {
 		_ = dir.Close()
-		w.run = nil // an empty file may be left under this name
-		l.returnNumber(segment)
+		w.run, w.unmade = nil, &segment // an empty file may be left under this name
 		l.refuse(err, 0)
 		return err
 	}
@@ -182,6 +182,12 @@ func (w *Writer) begin(size int64) error {
 // beginRun first makes the last run's names durable. If a power cut lost one of
 // them and kept the new run's, the gap would be reported as a lost file.
 func (w *Writer) beginRun(dir disk.Dir) error {
+	if w.unmade != nil {
+		if err := w.log.returnNumber(*w.unmade); err != nil {
+			return err
+		}
+		w.unmade = nil
+	}
 	if w.hasBegun {
 		if err := dir.Sync(); err != nil {
 			return err
@@ -202,12 +208,14 @@ func (l *Log) takeNumber() uint64 {
 
 // returnNumber lets the next segment have the number of one that was never made,
 // since a gap in the numbers would later be taken for a lost file.
-func (l *Log) returnNumber(s Segment) {
-	if disk.RemoveIfExists(l.FS, l.path(s.Name())) == nil {
+func (l *Log) returnNumber(s Segment) error {
+	err := disk.RemoveIfExists(l.FS, l.path(s.Name()))
+	if err == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.nextNumber = s.Number
 	}
+	return err
 }
 
 func (l *Log) createSegment(name string) (file disk.File, allocated int64, err error) {

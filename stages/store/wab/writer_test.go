@@ -70,6 +70,39 @@ func TestFailedWriteEndsTheRunAndKeepsWhatCameBefore(t *testing.T) {
 	r.cutPower().open().wantRead(Position{}, "1-10 1-40")
 }
 
+func TestSegmentThatWasNeverMadeLeavesNoGap(t *testing.T) {
+	r := newRig(t).open()
+	first := r.fill()
+	r.disk.Inject(simdisk.Script(simdisk.Rule{Path: ".wab", Fault: simdisk.Fault{Kind: simdisk.IOError}}))
+	for range 2 {
+		if _, err := r.writer.Append(packed(pageSize), blockRecords, false); err == nil {
+			t.Fatal("a block was stored with no segment")
+		}
+	}
+	r.disk.Inject(nil)
+	if next := r.fill(); next.Number != first.Number+1 {
+		t.Errorf("segment %d follows %d", next.Number, first.Number)
+	}
+}
+
+func TestBrokenRunKeepsItsNameIfTheNextDoes(t *testing.T) {
+	for seed := range uint64(20) {
+		r := newRig(t)
+		r.disk = simdisk.New(seed)
+		r.open().fill()
+		r.disk.Inject(failing(simdisk.Write, simdisk.IOError))
+		if _, err := r.writer.Append(packed(pageSize), blockRecords, false); err == nil {
+			t.Fatal("the write did not fail")
+		}
+		r.disk.Inject(nil)
+		broken := r.writer.Retire().entry.Segment
+		r.write(1)
+		if _, err := r.cutPower().disk.ReadFile(r.path(broken)); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
+}
+
 func TestSmallBlockDoesNotOvertakeOneRefusedAtTheCap(t *testing.T) {
 	r := newRig(t).open()
 	r.fill()

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -71,6 +72,9 @@ func (l *life) noteMessage(message string, text func(key string) string) bool {
 	case says("records are lost") && strings.HasSuffix(text("path"), letterSuffix):
 		l.coverage.seen[sawLetterReport]++
 		return l.eachHarmTo(text("path"), func(harm *harmedLetters) { harm.reported = true })
+	case says("records are lost") && strings.HasPrefix(text("cause"), "the end of a run"):
+		id, _ := sinksdk.ParseID(text("cause")[strings.LastIndex(text("cause"), " ")+1:])
+		return slices.ContainsFunc(l.history.runs[id.Run()].blocks, func(b *writtenBlock) bool { return b.damaged && b.First <= id.Seq() })
 	case says("records are lost"):
 		var first, last uint64
 		_, _ = fmt.Sscanf(text("cause"), "the segments numbered %d to %d", &first, &last)
