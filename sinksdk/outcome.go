@@ -2,6 +2,7 @@ package sinksdk
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 )
@@ -19,6 +20,13 @@ func TooLarge(cause error) error {
 	return &markedError{Outcome{TooLarge: true}, cause, "too large"}
 }
 
+// TooHeavy says that the batch met the destination's own limit of time or memory,
+// and that certainly none of it was stored. It is halved, but no record is ever
+// blamed: a single one is retried. The sink stays open.
+func TooHeavy(cause error) error {
+	return &markedError{Outcome{TooHeavy: true}, cause, "too heavy"}
+}
+
 // Reject says that records are themselves at fault and that certainly none of
 // the batch was stored. Those at the given indexes of Batch.Records become dead
 // letters, and the others come again. With no index, Penstock bisects the batch
@@ -27,6 +35,17 @@ func TooLarge(cause error) error {
 func Reject(cause error, indexes ...int) error {
 	named := slices.Compact(slices.Sorted(slices.Values(indexes)))
 	return &markedError{Outcome{Rejected: true, Indexes: named}, cause, "rejected"}
+}
+
+// RejectEach is Reject for a sink that has looked for all the bad records of a
+// batch. It takes the reason for each, by its index in Batch.Records.
+func RejectEach(reasons map[int]error) error {
+	outcome := Outcome{Rejected: true, Indexes: slices.Sorted(maps.Keys(reasons)), Reasons: reasons}
+	var first error
+	if len(reasons) > 0 {
+		first = reasons[outcome.Indexes[0]]
+	}
+	return &markedError{outcome, first, "rejected"}
 }
 
 // Partial says that the first accepted records are stored durably, and that
@@ -46,6 +65,8 @@ type Outcome struct {
 	TooLarge bool          // from TooLarge
 	Rejected bool          // from Reject
 	Indexes  []int         // from Reject, ascending
+	TooHeavy bool          // from TooHeavy
+	Reasons  map[int]error // from RejectEach, which also sets Rejected and Indexes
 }
 
 // Classify reads the marks on an error that Write returned, through wrapping.

@@ -16,8 +16,8 @@ type Record struct {
 	Payload []byte
 }
 
-// Batch is one or more consecutive records of one run. Its memory is valid
-// until Write returns.
+// Batch is one or more records of one run, consecutive unless the factory allows
+// Gaps. Its memory is valid until Write returns.
 type Batch struct{ Records []Record }
 
 // Key names the batch by its run and both ends of its range. Different

@@ -24,7 +24,8 @@ type Sink interface {
 	// an error or a crash.
 	//
 	// An error is retried for ever, after Close and Open, unless it is marked
-	// by RetryAfter, TooLarge or Reject. Partial reports a stored prefix.
+	// by RetryAfter, TooLarge, TooHeavy, Reject or RejectEach. Partial reports
+	// a stored prefix.
 	Write(context.Context, Batch) error
 
 	// Close releases what Open acquired.
@@ -45,6 +46,22 @@ type Factory struct {
 	// with exactly the same records, and so the same Key, even after a crash.
 	// It costs one sync a batch.
 	StableBatches bool
+	// AdaptiveBatches lets batches start small, grow while writes are quick, and
+	// shrink when they are slow. A batch that timed out comes again smaller. If it
+	// cannot, because it is stable or one record, it gets more than Limits.Timeout.
+	AdaptiveBatches bool
+	// ConcurrentWrites offers the option in-flight, and needs StableBatches. New is
+	// called once for each write that may run at a time, with the same Config. Each
+	// sink still gets one call at a time, but batches no longer come in order.
+	ConcurrentWrites bool
+	// PerRecord reports whether, with these settings, the sink sends each record by
+	// itself under its ID. Its batches then need not be stable, and have one record
+	// each if in-flight is above 1. It may be nil.
+	PerRecord func(Config) bool
+	// Gaps lets a batch leave out the records that became dead letters, so that
+	// the rest go in one write. It is for a sink with a high-water mark, which must
+	// read its mark before it rejects any record. StableBatches rules it out.
+	Gaps bool
 	// New validates the settings and returns a sink that is not yet open. It
 	// must not use the network, so that the server starts while the
 	// destination is down.

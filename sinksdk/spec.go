@@ -23,13 +23,19 @@ type Spec struct {
 	// Config lacks StateDir, and its Log discards.
 	Config Config
 	Limits Limits
+	// InFlight is how many writes may run at a time. Parse makes it at least 1.
+	InFlight int
 }
 
+const (
+	inFlightOption = "in-flight"
+	maxInFlight    = 64
+)
+
 var (
-	generalLimits  = Limits{Records: 10_000, Bytes: 4 << 20, Linger: 25 * time.Millisecond, Timeout: 30 * time.Second}
-	generalOptions = []string{"name", "stream", "batch-records", "batch-bytes", "linger", "timeout"}
-	schemeShape    = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):`)
-	keyShape       = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
+	generalLimits = Limits{Records: 10_000, Bytes: 4 << 20, Linger: 25 * time.Millisecond, Timeout: 30 * time.Second}
+	schemeShape   = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):`)
+	keyShape      = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
 )
 
 // Parse reads a sink URL. Options follow '#' as key=value pairs joined by '&';
@@ -42,8 +48,8 @@ func Parse(sinkURL string, factories ...Factory) (Spec, error) {
 		return Spec{}, err
 	}
 	spec := Spec{
-		Factory: factory,
-		Config:  Config{Name: factory.Scheme, Stream: setting.DefaultStream, URL: destination, Options: url.Values{}, Log: zap.NewNop()},
+		Factory: factory, InFlight: 1,
+		Config: Config{Name: factory.Scheme, Stream: setting.DefaultStream, URL: destination, Options: url.Values{}, Log: zap.NewNop()},
 		Limits: Limits{
 			Records: cmp.Or(factory.Defaults.Records, generalLimits.Records),
 			Bytes:   cmp.Or(factory.Defaults.Bytes, generalLimits.Bytes),
@@ -78,7 +84,8 @@ func (s *Spec) setOptions(fragment string) error {
 	if err != nil {
 		return err
 	}
-	valid := slices.Clone(generalOptions)
+	general := s.Factory.generalOptions()
+	valid := slices.Clone(general)
 	for _, option := range s.Factory.Options {
 		spellings := []string{option.Name}
 		if option.Secret {
@@ -100,12 +107,16 @@ func (s *Spec) setOptions(fragment string) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		switch known := slices.Contains(valid, key); {
+		case !known && key == inFlightOption:
+			return fmt.Errorf("%s: this kind of sink takes one write at a time", key)
 		case !known && strings.Contains(fragment, "@") && !strings.Contains(s.Config.URL, "@"):
 			// Not quoted: a '#' in a password would look just like this.
 			return fmt.Errorf("unknown option; the nearest is %q; inside a password, write '#' as %%23", setting.Nearest(key, valid))
 		case !known:
 			return fmt.Errorf("unknown option %q; the nearest is %q", key, setting.Nearest(key, valid))
-		case slices.Contains(generalOptions, key) && slices.ContainsFunc(given[key], func(value string) bool { return value != given.Get(key) }):
+		case !slices.Contains(general, key):
+			continue
+		case slices.ContainsFunc(given[key], func(value string) bool { return value != given.Get(key) }):
 			return fmt.Errorf("%s is given twice, with different values", key)
 		}
 		if err := s.setGeneral(key, given.Get(key)); err != nil {
@@ -116,6 +127,16 @@ func (s *Spec) setOptions(fragment string) error {
 		return errors.New("this kind of sink cannot be named after its scheme; add #name=NAME")
 	}
 	return nil
+}
+
+// generalOptions returns the keys that Penstock reads itself. A factory's own
+// in-flight wins, since it may be older than Penstock's.
+func (f Factory) generalOptions() []string {
+	general := []string{"name", "stream", "batch-records", "batch-bytes", "linger", "timeout"}
+	if f.ConcurrentWrites && f.StableBatches && !slices.ContainsFunc(f.Options, func(o Option) bool { return o.Name == inFlightOption }) {
+		general = append(general, inFlightOption)
+	}
+	return general
 }
 
 func splitOptions(fragment string) (url.Values, error) {
@@ -138,7 +159,6 @@ func splitOptions(fragment string) (url.Values, error) {
 	return options, nil
 }
 
-// setGeneral applies an option that every sink takes, and ignores others.
 func (s *Spec) setGeneral(key, value string) (err error) {
 	switch key {
 	case "name":
@@ -150,6 +170,10 @@ func (s *Spec) setGeneral(key, value string) (err error) {
 	case "batch-records":
 		if s.Limits.Records, err = strconv.Atoi(value); err != nil || s.Limits.Records < 1 {
 			return fmt.Errorf("%q is not a whole number above 0", value)
+		}
+	case inFlightOption:
+		if s.InFlight, err = strconv.Atoi(value); err != nil || s.InFlight < 1 || s.InFlight > maxInFlight {
+			return fmt.Errorf("%q is not a whole number from 1 to %d", value, maxInFlight)
 		}
 	case "batch-bytes":
 		size, err := setting.ParseSize(value)

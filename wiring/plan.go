@@ -25,10 +25,11 @@ type streamPlan struct {
 	sinkIsDefault bool
 }
 
-// sinkPlan is a sink's settings, and the sink that its factory made of them.
+// sinkPlan is a sink's settings, and what its factory made of them: one sink for
+// each write in flight.
 type sinkPlan struct {
-	spec sinksdk.Spec
-	sink sinksdk.Sink
+	spec  sinksdk.Spec
+	sinks []sinksdk.Sink
 }
 
 func (p streamPlan) hasSink(name string) bool {
@@ -42,8 +43,11 @@ func (p streamPlan) newSinks(sh *shared) (err error) {
 		name := spec.Config.Name
 		spec.Config.StateDir = store.LayoutOf(sh.settings.DataDir, p.Name).State(name)
 		spec.Config.Log = sh.log.With(zap.String("stream", p.Name), zap.String("sink", name))
-		if p.sinks[i].sink, err = spec.Factory.New(spec.Config); err != nil {
-			return fmt.Errorf("sink %s: %s", name, spec.Redact(err.Error()))
+		p.sinks[i].sinks = make([]sinksdk.Sink, spec.InFlight)
+		for n := range spec.InFlight {
+			if p.sinks[i].sinks[n], err = spec.Factory.New(spec.Config); err != nil {
+				return fmt.Errorf("sink %s: %s", name, spec.Redact(err.Error()))
+			}
 		}
 	}
 	return nil

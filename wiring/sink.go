@@ -24,7 +24,7 @@ func openSink(ctx context.Context, s *stream, plan sinkPlan) (*sink, error) {
 		return nil, err
 	}
 	b := bridge.New(bridge.Options{
-		Spec: plan.spec, Sink: plan.sink, Store: stored, Memory: s.memory.NewSink(), Pressure: s.Store.Pressure, Random: s.Random,
+		Spec: plan.spec, Sinks: plan.sinks, Store: stored, Memory: s.memory.NewSink(), Pressure: s.Store.Pressure, Random: s.Random,
 		Trace: s.Traces.Delivered, Registry: registry, Log: plan.spec.Config.Log, Probe: s.Probe,
 	})
 	return &sink{b, newGroup(s.onPanic), s.publish(registry, prometheus.Labels{"stream": s.plan.Name, "sink": name})}, nil

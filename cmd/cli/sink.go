@@ -16,8 +16,15 @@ import (
 
 func (a *app) sinkCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "sink", Short: "Steer the delivery to one sink"}
-	cmd.AddCommand(a.skipCommand())
+	cmd.AddCommand(a.skipCommand(), a.unstickCommand())
 	return cmd
+}
+
+func oneSinkName(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || !plainWord.MatchString(args[0]) {
+		return fmt.Errorf("sink %s takes the name of one sink; see 'penstock sink %[1]s --help'", cmd.Name())
+	}
+	return nil
 }
 
 func (a *app) skipCommand() *cobra.Command {
@@ -28,12 +35,7 @@ func (a *app) skipCommand() *cobra.Command {
 Other sinks and dead letters are not affected. It works whether the server is
 running or stopped. Without --yes it only says how many records that is.`,
 		Example: "  penstock sink skip postgres --yes\n  penstock sink skip archive --stream clicks --until 2h --yes",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || !plainWord.MatchString(args[0]) {
-				return errors.New("sink skip takes the name of one sink; see 'penstock sink skip --help'")
-			}
-			return nil
-		},
+		Args:    oneSinkName,
 	}
 	stream, asJSON := optionalStreamFlag(cmd, "the stream that the sink is in"), jsonFlag(cmd)
 	untilText := cmd.Flags().String("until", "", "only those received before this `TIME`: 2026-03-01T12:00:00Z, 2026-03-01 (UTC), or 90m for that long ago")

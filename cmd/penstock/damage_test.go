@@ -235,12 +235,12 @@ func TestNewerFormatStopsTheStartAndTouchesNothing(t *testing.T) {
 			s := original.clone(t, accepting)
 			h := find(s)
 			content := read(t, h.path)
-			content[8] = 2
+			content[8] = 9
 			resign(content[:h.size], h.seed)
 			write(t, h.path, content)
 			before := fingerprint(t, s.dir)
 
-			said := []string{h.path, "format version 2", "run the newer release"}
+			said := []string{h.path, "format version 9", "run the newer release"}
 			s.refusedStart(s.settings()...).fails(said...)
 			s.drain().fails(said...)
 			s.run("verify").fails(said...)

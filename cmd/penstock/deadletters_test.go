@@ -177,7 +177,7 @@ func TestLetterIsNotDroppedWhileItAloneKeepsItsRecordFromBeingResent(t *testing.
 	ids := reject(t, server, "poison")
 	server.Kill()
 	must(t, os.Remove(s.files("shard-0.cursor")[0]))
-	s.run("dead-letters", "drop", "--yes").fails("once the sink has caught up")
+	s.run("dead-letters", "drop", "--yes").fails("can be dropped once it is")
 	s.web.set(accepting)
 	s.drain().succeeds("0 records delivered")
 	s.run("dead-letters", "drop", "--yes", "--id", ids[0]).succeeds("1 dead letter dropped")

@@ -2,7 +2,7 @@
 // sinksdk promises a sink: batching, time-outs, retries, splitting, dead letters
 // and the cursors.
 //
-//	logs → logreader ─ batches → loop ─ one call at a time → guard → sink
+//	logs → logreader ─ batches → loop ─ one call each → guards → sinks
 //	                              │
 //	                 decide ──────┴────── cursors and dead letters
 //
@@ -24,26 +24,26 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/decide"
-	"github.com/penstock-buffer/penstock/stages/bridge/internal/guard"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/logreader"
 	"github.com/penstock-buffer/penstock/stages/memory"
 	"github.com/penstock-buffer/penstock/stages/store"
-	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
 const (
 	// cursorSyncInterval bounds what a power cut makes a sink see again. After a
-	// kill it is one batch at most, since the cursor is written after each.
+	// kill it is only the writes in flight, since the cursor is written after each.
 	cursorSyncInterval = time.Second
-	// hurryAt is the share of the cap past which batches no longer linger.
+	// hurryAt is the share of the cap past which a batch that keeps the oldest
+	// segment from being freed no longer lingers.
 	hurryAt = 0.5
 )
 
 // Options are what a Bridge is made from.
 type Options struct {
-	Spec   sinksdk.Spec
-	Sink   sinksdk.Sink
+	Spec sinksdk.Spec
+	// Sinks has one for each write that may be in flight.
+	Sinks  []sinksdk.Sink
 	Store  *store.Sink
 	Memory *memory.Account
 	// Pressure returns the share of the stream's disk cap that is in use.
@@ -66,8 +66,8 @@ type Options struct {
 //   - Run never waits for the sink, so commands and a stop always get through.
 type Bridge struct {
 	Options
+	terms   decide.Terms
 	reader  *logreader.Reader
-	guard   *guard.Guard
 	metrics *metrics
 	status  status
 
@@ -79,33 +79,35 @@ type Bridge struct {
 
 	// The rest belongs to Run.
 	letters *deadletter.Store // nil until they have been read
-	live    *delivery         // the batch from the log, if there is one
-	// rereading says that a batch which failed was dropped, and will be read again.
-	rereading       bool
-	lastWriteWorked bool
-	requeue         requeue
-	sizeLimit       decide.SizeLimit
-	call            chan callResult // nil unless a call into the sink is running
-	hold            hold
-	syncDue         <-chan time.Time // nil while every cursor is synced
-	done            bool
-	rejectLog       rate.Sometimes
+	live    live
+	requeue requeue
+	// turns has both sources. The first has the first claim on a free sink.
+	turns       [2]*source
+	callers     callers
+	sizeLimit   decide.SizeLimit
+	pace        decide.Pace
+	unstick     *unstick         // nil unless that command is running
+	syncDue     <-chan time.Time // nil while every cursor is synced
+	isFinishing bool
+	done        bool
+	rejectLog   rate.Sometimes
 }
 
 // New returns a bridge that has not touched its sink yet.
 func New(options Options) *Bridge {
 	b := &Bridge{
-		Options: options, commands: make(chan func()), finishing: make(chan struct{}), ended: make(chan struct{}),
-		hold: newHold(options.Random), rejectLog: rate.Sometimes{Interval: time.Minute},
+		Options: options, terms: decide.TermsOf(options.Spec), commands: make(chan func()), finishing: make(chan struct{}), ended: make(chan struct{}),
+		pace: decide.NewPace(options.Spec.Limits.Timeout, options.Spec.Factory.AdaptiveBatches), rejectLog: rate.Sometimes{Interval: time.Minute},
 	}
+	b.live.hold, b.live.accepted = newHold(b.Random), map[sinksdk.ID]int{}
+	b.requeue.hold = b.live.hold
+	b.turns = [2]*source{&b.live.source, &b.requeue.source}
 	var shards []logreader.Shard
 	for _, c := range b.Store.Shards {
 		shards = append(shards, logreader.Shard{Log: c.NewReader(), Cursor: c.State()})
 	}
-	b.reader = logreader.New(logreader.Options{
-		Shards: shards, Limits: b.Spec.Limits, Memory: b.Memory, Hurry: func() bool { return b.Pressure() > hurryAt }, Finishing: b.finishing, Log: b.Log,
-	})
-	b.guard = &guard.Guard{Sink: b.Sink, Spec: b.Spec, Overdue: b.showHeld, Log: b.Log}
+	b.reader = logreader.New(logreader.Options{Shards: shards, Limits: b.Spec.Limits, Memory: b.Memory, Hurry: b.freesRoom, Finishing: b.finishing, Log: b.Log})
+	b.callers = newCallers(b)
 	b.metrics = newMetrics(b)
 	return b
 }
@@ -127,134 +129,90 @@ func (b *Bridge) Run(ctx context.Context) {
 	defer close(b.ended)
 	defer b.shutDown()
 	for finishing := b.finishing; ; {
-		var batches <-chan *logreader.Batch
-		if idle := b.work(ctx); idle {
-			batches = b.reader.Batches()
-		}
-		if b.done || ctx.Err() != nil {
+		b.work(ctx)
+		if b.done || b.live.hasEnded && b.mayWork(&b.requeue.source) && b.requeue.isEmpty() || ctx.Err() != nil {
 			return
 		}
 		if b.syncDue == nil && b.Store.HasUnsynced() {
 			b.syncDue = time.After(cursorSyncInterval)
 		}
 		select {
-		case batch := <-batches:
+		case batch := <-b.wantedBatches():
 			b.receive(batch)
-		case result := <-b.call:
+		case result := <-b.callers.results:
 			b.handleResult(ctx, result)
 		case command := <-b.commands:
 			command()
-			b.hold.cutShort()
-		case <-b.hold.retryDue:
-			b.hold.retryDue = nil
+		case <-b.live.hold.retryDue:
+			b.live.hold.retryDue = nil
+		case <-b.requeue.hold.retryDue:
+			b.requeue.hold.retryDue = nil
 		case <-b.syncDue:
 			b.syncDue = nil
 			_ = b.Store.SyncCursors() // a failure leaves them unsynced, and so sets the timer again
 		case <-finishing:
-			finishing, b.hold.finishing = nil, true
-			b.reconsiderHold()
+			finishing, b.isFinishing = nil, true
+			for _, s := range b.turns {
+				b.reconsiderHold(s)
+			}
 		case <-ctx.Done():
 		}
 	}
 }
 
-// work takes steps until it must wait: for the sink, for a retry, or for a batch.
-// It reports true in the last case.
-func (b *Bridge) work(ctx context.Context) (idle bool) {
-	for !idle && b.call == nil && b.hold.retryDue == nil && !b.done && ctx.Err() == nil {
-		var err error
-		idle, err = b.step(ctx)
-		if err != nil {
-			b.beginHold(err)
-		}
+// work takes steps until both sources must wait: for the sink, for a retry, or for
+// records.
+func (b *Bridge) work(ctx context.Context) {
+	for moved := true; moved && !b.done && ctx.Err() == nil; {
+		moved = b.tryStep(ctx, b.turns[0]) || b.tryStep(ctx, b.turns[1])
 	}
-	return idle
+	if !b.live.rereading {
+		b.status.setOldest(b.live.oldest(), b.requeue.oldest())
+	}
 }
 
-func (b *Bridge) step(ctx context.Context) (idle bool, err error) {
+func (b *Bridge) tryStep(ctx context.Context, s *source) (moved bool) {
+	if !b.mayWork(s) {
+		return false
+	}
+	moved, err := b.step(ctx, s)
+	if err != nil {
+		b.beginHold(s, err)
+	}
+	return moved || err != nil
+}
+
+func (b *Bridge) step(ctx context.Context, s *source) (moved bool, err error) {
+	isLive := s == &b.live.source
 	switch {
+	case b.letters == nil && isLive:
+		return true, b.loadLetters()
 	case b.letters == nil:
-		return false, b.loadLetters()
-	case !b.guard.IsOpen():
-		// Even with nothing to send, so that a wrong setting shows at once.
-		b.startCall(nil, 0, func() error { return b.guard.Open(ctx) })
 		return false, nil
+	case isLive && !b.callers.isUp():
+		// Even with nothing to send, so that a wrong setting shows at once.
+		return b.startOpen(ctx, s), nil
 	}
-	d, err := b.nextDelivery()
-	switch {
-	case err != nil:
+	if err := b.settle(s); err != nil {
 		return false, err
-	case d != nil:
-		return false, b.advance(ctx, d)
 	}
-	if !b.rereading {
-		b.endHold()
-	}
-	if b.lastWriteWorked {
-		b.reader.SetDemand(logreader.Ahead)
-	} else {
-		b.reader.SetDemand(logreader.One)
-	}
-	return true, nil
-}
-
-func (b *Bridge) receive(batch *logreader.Batch) {
-	switch {
-	case !b.reader.IsCurrent(batch):
-		b.reader.Recycle(batch)
-	case batch.Final:
-		b.done = true
-	default:
-		b.live, b.rereading = newLiveDelivery(b.Store.Shards[batch.Shard], batch), false
-	}
-}
-
-// dropLive lets go of the batch from the log, once the sink is not reading it. Its
-// cursor says what is left of it.
-func (b *Bridge) dropLive() {
-	d := b.live
-	b.live, d.dropped = nil, true
-	if !d.isWriting {
-		b.reader.Recycle(d.batch)
-	}
-}
-
-// seek has the reader discard what it has read ahead, and go on after what the
-// bridge has.
-func (b *Bridge) seek() {
-	cursors := make([]cursor.State, len(b.Store.Shards))
-	for i, c := range b.Store.Shards {
-		cursors[i] = c.State()
-	}
-	if b.live != nil {
-		cursors[b.live.batch.Shard] = cursor.State{Position: b.live.batch.End()}
-	}
-	b.reader.Seek(cursors)
-}
-
-// nextDelivery puts requeued letters between the log's batches. They also take
-// turns with a batch that is stuck, since sending them may be what frees it.
-func (b *Bridge) nextDelivery() (*delivery, error) {
-	if b.live != nil && b.live.isDone() {
-		b.finishLive()
-	}
-	if b.live == nil || b.requeue.hasTurn {
-		if d, err := b.nextRequeued(); d != nil || err != nil {
-			return d, err
+	if !isLive {
+		if err := b.refillRequeued(); err != nil {
+			return false, err
 		}
 	}
-	b.requeue.hasTurn = false
-	return b.live, nil
-}
-
-func (b *Bridge) finishLive() {
-	batch, began := b.live.batch, b.live.began
-	b.live = nil
-	b.status.setOldest(time.Time{})
-	if batch.Lost == 0 {
-		b.Trace(b.Spec.Config.Name, max(0, began.Sub(batch.SyncedAt)), time.Since(began))
+	b.fillWindow(s)
+	switch {
+	case s.isEmpty():
+		if !isLive || !b.live.rereading {
+			b.endHold(s)
+			b.endUnstick(s, nil)
+		}
+		return false, nil
+	case !s.window[0].isWriting():
+		return b.advance(ctx, s)
 	}
-	b.reader.Recycle(batch)
+	return b.writeAhead(ctx, s)
 }
 
 func (b *Bridge) loadLetters() (err error) {
@@ -274,7 +232,7 @@ func (b *Bridge) loadLetters() (err error) {
 func (b *Bridge) shutDown() {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
-	returned := b.awaitCall(ended)
+	b.awaitCalls(ended)
 	if err := b.Store.SyncCursors(); err != nil {
 		b.Log.Warn("some records may be sent again after the next start", zap.Error(err))
 	}
@@ -282,11 +240,6 @@ func (b *Bridge) shutDown() {
 	if b.letters != nil {
 		b.letters.Close()
 	}
-	if b.live != nil {
-		b.Memory.Give(b.live.batch.Memory)
-	}
-	if returned {
-		b.startCall(nil, 0, func() error { b.guard.Close(ended); return nil })
-		b.awaitCall(ended)
-	}
+	b.Memory.Give(b.live.memory)
+	b.callers.close(ended)
 }

@@ -87,7 +87,7 @@ func TestOutageIsRetriedForEverWithJitteredBackoffAndShowsItsCause(t *testing.T)
 		time.Sleep(time.Hour)
 		r.pushLetters("b")
 		time.Sleep(time.Until(mended) - time.Second)
-		if s := r.Snapshot(); !s.Holding || s.LastError != errDestination.Error() || s.Backlog != 2 || len(r.deadLetters()) > 0 {
+		if s := r.Snapshot(); !s.Holding || s.LastError != errDestination.Error() || !strings.Contains(s.Remedy, "`penstock sink unstick scripted`") || s.Backlog != 2 || len(r.deadLetters()) > 0 {
 			t.Errorf("during the outage: %+v", s)
 		}
 		attempts := r.sink.attempts()
@@ -196,7 +196,7 @@ func TestBatchesKeepToTheSinksLimits(t *testing.T) {
 func TestStableBatchKeepsItsKeyThroughARestartWithOtherLimits(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		var mended atomic.Bool
-		r.sink.stable = true
+		r.factory.StableBatches = true
 		r.sink.onWrite = func(context.Context, int, []string) error {
 			if mended.Load() {
 				return nil
@@ -268,7 +268,7 @@ func TestSinkThatHangsDelaysAStopOnlyByItsGrace(t *testing.T) {
 func TestHoldingSinkLeavesTheCommonMemoryToOthersAndSendsTheSameBatchAgain(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		// Each sink's own share is smaller than a batch.
-		r.budget, r.sink.stable = memory.NewBudget(6<<20, 1, 1, 100), true
+		r.budget, r.factory.StableBatches = memory.NewBudget(6<<20, 1, 1, 100), true
 		r.sink.answer(nil, errDestination, errDestination)
 		r.start().pushLetters("a")
 		time.Sleep(time.Second)

@@ -1,102 +1,172 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/stages"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/decide"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/guard"
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
-// callResult is the outcome of a call into the sink.
+// callResult is a call into the sink, and its outcome.
 type callResult struct {
-	// delivery is nil unless the call was a write, of its first count records.
-	delivery *delivery
-	count    int
-	took     time.Duration
-	err      error
+	caller *caller
+	source *source
+	// delivery is nil unless the call was a write.
+	delivery      *delivery
+	sent          []sinksdk.Record
+	timeout, took time.Duration
+	// cutOff says that it timed out, or was interrupted.
+	cutOff bool
+	err    error
 }
 
-// startCall runs a call on a goroutine of its own. The result comes on b.call.
-func (b *Bridge) startCall(d *delivery, count int, call func() error) {
-	result := make(chan callResult, 1)
-	b.call = result
-	go func() {
-		start := time.Now()
-		err := call()
-		result <- callResult{d, count, time.Since(start), err}
-	}()
+// startOpen opens one instance at a time, and reports whether it began to.
+func (b *Bridge) startOpen(ctx context.Context, s *source) bool {
+	c := b.callers.find(false)
+	if c == nil || b.callers.isOpening {
+		return false
+	}
+	b.callers.start(callResult{caller: c, source: s}, func(r *callResult) { r.err = c.Open(ctx) })
+	return true
 }
 
-// awaitCall reports false if a running call does not return within the grace.
-func (b *Bridge) awaitCall(ctx context.Context) bool {
-	if b.call != nil {
-		select {
-		case result := <-b.call:
-			b.handleResult(ctx, result)
-		case <-time.After(guard.Grace):
+// startWrite sends the first count records of a delivery, if an instance is free.
+func (b *Bridge) startWrite(ctx context.Context, s *source, d *delivery, count int) (moved bool, err error) {
+	c := b.callers.find(true)
+	if c == nil {
+		return b.startOpen(ctx, s), nil
+	}
+	if b.terms.Stable {
+		if err := s.savePending(d, count); err != nil {
+			return false, err
 		}
 	}
-	return b.call == nil
+	b.Probe.At(stages.Bridge)
+	write := callResult{caller: c, source: s, delivery: d, sent: b.withoutLetters(d.records[:count]), timeout: b.pace.Timeout}
+	if b.unsticking(s) != nil {
+		write.timeout = b.Spec.Limits.Timeout
+	}
+	ctx, d.interrupt = context.WithCancel(ctx)
+	b.metrics.inFlight.Inc()
+	b.callers.start(write, func(r *callResult) {
+		start := time.Now()
+		r.err = c.Write(ctx, r.timeout, r.sent)
+		r.took = time.Since(start)
+		r.cutOff = r.took >= r.timeout || ctx.Err() != nil
+	})
+	if b.turns[0] == s {
+		b.turns = [2]*source{b.turns[1], s}
+	}
+	return true, nil
+}
+
+// awaitCalls gives up on those that do not return within the grace.
+func (b *Bridge) awaitCalls(ctx context.Context) {
+	for grace := time.After(guard.Grace); b.callers.running() > 0; {
+		select {
+		case result := <-b.callers.results:
+			b.handleResult(ctx, result)
+		case <-grace:
+			return
+		}
+	}
 }
 
 func (b *Bridge) handleResult(ctx context.Context, r callResult) {
-	b.call = nil
-	err := r.err
-	switch d := r.delivery; {
+	b.callers.returned(r)
+	s, d, err := r.source, r.delivery, r.err
+	if d != nil {
+		b.metrics.inFlight.Dec()
+		d.interrupt()
+		d.interrupt = nil
+	}
+	switch {
 	case d == nil:
 		b.Store.RecountState() // Open may have written to the sink's state folder
 	case d.dropped:
-		b.reader.Recycle(d.batch)
+		b.release(d)
 	default:
-		d.isWriting = false
-		err = b.saveProgress(d, b.handleWrite(r))
+		isFirst := d == s.window[0]
+		err = cmp.Or(b.handleWrite(r), b.settle(s))
+		if err == nil && isFirst {
+			s.works = s.works || r.err == nil
+			b.endHold(s)
+		}
 	}
 	if err != nil && ctx.Err() == nil {
-		b.beginHold(err)
+		b.beginHold(s, err)
 	}
 }
 
-// handleWrite returns nil if the next step can follow at once.
+// handleWrite notes the sink's answer in the delivery. It returns nil if the next
+// step can follow at once.
 func (b *Bridge) handleWrite(r callResult) error {
-	d, sent := r.delivery, r.delivery.records[:r.count]
+	d, u := r.delivery, b.unsticking(r.source)
+	covered := d.indexOf(r.sent[len(r.sent)-1].ID) + 1
 	if r.err == nil {
-		b.lastWriteWorked = true
+		d.accepted = covered
 		b.metrics.duration.Observe(r.took.Seconds())
-		b.commit(d, r.count)
-		b.sizeLimit = decide.AfterSuccess(b.sizeLimit)
+		b.sizeLimit, b.pace = decide.AfterSuccess(b.sizeLimit), b.pace.AfterSuccess(decide.Weight(d.records[:covered]), r.took)
+		if u != nil && d == r.source.window[0] {
+			u.search = u.search.AfterSuccess()
+		}
 		return nil
 	}
 	outcome := sinksdk.Classify(r.err)
 	if outcome.Accepted > 0 {
-		b.commit(d, outcome.Accepted)
+		d.accepted = d.indexOf(r.sent[outcome.Accepted-1].ID) + 1
 	}
-	verdict := decide.AfterError(r.count, outcome, b.sizeLimit)
+	mayBeStored := b.terms.Stable && d.unknown > 0
+	verdict := decide.AfterError(len(r.sent), outcome, b.sizeLimit, mayBeStored)
+	b.sizeLimit = verdict.Limit
 	if verdict.Retry {
-		d.unknown = r.count - outcome.Accepted
-		b.metrics.retried.Add(float64(d.unknown))
-		return r.err
+		b.metrics.retried.Add(float64(len(r.sent) - outcome.Accepted))
+		if b.terms.Exact {
+			d.unknown = covered
+		}
+		return b.afterFailure(r, outcome)
 	}
-	if d.unknown > 1 && b.Spec.Factory.StableBatches {
+	if mayBeStored && d.unknown > 1 {
 		b.Log.Warn("splitting a batch whose earlier outcome is unknown: the destination may get some records twice",
-			zap.String("batch", sinksdk.Batch{Records: sent}.Key()))
+			zap.String("batch", sinksdk.Batch{Records: r.sent}.Key()))
 	}
-	d.unknown, b.sizeLimit = 0, verdict.Limit
-	// A write ends before the first record that was rejected earlier, so these go in front.
-	rejected, reason := make([]deadletter.Letter, len(verdict.Rejected)), b.Spec.Redact(r.err.Error())
-	for i, index := range verdict.Rejected {
-		rejected[i] = deadletter.Letter{Record: sent[index], Reason: reason}
-	}
-	d.rejected = append(rejected, d.rejected...)
+	b.reject(r, verdict.Rejected)
 	return nil
 }
 
-func (b *Bridge) commit(d *delivery, count int) {
-	b.status.addDelivered(count)
-	b.metrics.committed.Add(float64(count))
-	d.pass(uint64(count))
+// afterFailure takes a write that is to be tried again.
+func (b *Bridge) afterFailure(r callResult, outcome sinksdk.Outcome) error {
+	switch {
+	case outcome.Wait > 0:
+		return r.err
+	case b.unsticking(r.source) != nil:
+		return b.searchOn(r, outcome)
+	case r.took >= r.timeout:
+		b.pace = b.pace.AfterTimeout(decide.Weight(r.sent), r.timeout, !b.terms.Exact && len(r.sent) > 1)
+	}
+	return writeError{r.err}
+}
+
+// reject takes a write of which nothing more was stored, and the records to blame.
+func (b *Bridge) reject(r callResult, indexes []int) {
+	d, reasons := r.delivery, sinksdk.Classify(r.err).Reasons
+	// Redacting reads the secrets anew, and many records share a reason.
+	redacted := map[string]string{}
+	rejected := make([]deadletter.Letter, len(indexes))
+	for i, index := range indexes {
+		reason := cmp.Or(reasons[index], r.err).Error()
+		if _, known := redacted[reason]; !known {
+			redacted[reason] = b.Spec.Redact(reason)
+		}
+		rejected[i] = deadletter.Letter{Record: r.sent[index], Reason: redacted[reason]}
+	}
+	// A write ends before the first record that was rejected earlier, so these go in front.
+	d.rejected, d.unknown, d.wasRefused = append(rejected, d.rejected...), 0, true
 }

@@ -7,8 +7,20 @@ import (
 	"github.com/penstock-buffer/penstock/stages/store/deadletter"
 )
 
-// do has Run's goroutine carry out an operator's command, and waits for it.
+var errStopping = errors.New("the server is stopping")
+
+// do carries out an operator's command. A sink that holds is then retried at once,
+// since the command may have removed the cause.
 func (b *Bridge) do(ctx context.Context, command func() error) error {
+	return b.inLoop(ctx, func() error {
+		defer b.live.hold.cutShort()
+		defer b.requeue.hold.cutShort()
+		return command()
+	})
+}
+
+// inLoop has Run's goroutine call a function, and waits for it.
+func (b *Bridge) inLoop(ctx context.Context, command func() error) error {
 	result := make(chan error, 1)
 	select {
 	case b.commands <- func() {
@@ -18,7 +30,7 @@ func (b *Bridge) do(ctx context.Context, command func() error) error {
 	}:
 		return <-result
 	case <-b.ended:
-		return errors.New("the server is stopping")
+		return errStopping
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -26,13 +38,25 @@ func (b *Bridge) do(ctx context.Context, command func() error) error {
 
 // ChangeLetters requeues or drops the selected dead letters, and returns how many.
 func (b *Bridge) ChangeLetters(ctx context.Context, change deadletter.Change, filter deadletter.Filter) (changed int, err error) {
-	err = b.do(ctx, func() (err error) {
-		if b.letters == nil {
+	var letters *deadletter.Store
+	err = b.inLoop(ctx, func() error {
+		if letters = b.letters; letters == nil {
 			return errors.New("the dead letters cannot be read yet; see the sink's last error")
 		}
-		changed, err = change.Apply(b.letters, filter, b.Store.SyncCursors)
-		b.status.setDeadLetters(b.letters.Totals())
-		return err
+		b.requeue.changes++
+		return nil
 	})
-	return changed, err
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = b.do(context.WithoutCancel(ctx), func() error { b.requeue.changes--; return nil }) }()
+	return change.Apply(letters, filter, func(step func() error) error {
+		return b.inLoop(ctx, func() error {
+			if err := b.Store.SyncCursors(); err != nil {
+				return err
+			}
+			defer func() { b.status.setDeadLetters(letters.Totals()) }()
+			return step()
+		})
+	})
 }

@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"time"
@@ -11,13 +13,14 @@ import (
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/decide"
 )
 
-// hold is the state of a sink whose last attempt failed. Its records stay in the
+// hold is the state of a source whose last attempt failed. Its records stay in the
 // buffer, and it is retried for ever.
 type hold struct {
-	retryDue <-chan time.Time // nil unless the bridge is waiting to retry
+	isFailing bool
+	retryDue  <-chan time.Time // nil unless the bridge is waiting to retry
 	// throttled says that the sink asked for this wait, so nothing shortens it.
-	throttled             bool
-	finishing, hadLastTry bool
+	throttled  bool
+	hadLastTry bool
 
 	pauses backoff.ExponentialBackOff
 	jitter *rand.Rand // the library's own cannot be seeded
@@ -39,37 +42,49 @@ func (h *hold) cutShort() {
 	}
 }
 
-func (b *Bridge) beginHold(cause error) {
-	b.Store.NoteError(cause)
-	b.showHeld(cause)
-	h := &b.hold
-	longest, wait := h.pauses.NextBackOff(), decide.Throttle(cause)
-	h.throttled = wait > 0
-	if !h.throttled {
-		wait = longest - time.Duration(h.jitter.Int64N(int64(longest/2)))
-	}
-	h.retryDue = time.After(wait)
-	b.requeue.hasTurn = !b.requeue.hasTurn
-	b.releaseMemory()
-	b.reconsiderHold()
+// writeError is a failure that the batch itself may have caused.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
+// mayWork reports false while the source waits, or the sink has asked for a rest.
+func (b *Bridge) mayWork(s *source) bool {
+	return s.hold.retryDue == nil && !b.turns[0].hold.isResting() && !b.turns[1].hold.isResting()
 }
 
-// releaseMemory keeps a holding sink within its own share, so that an outage takes
-// nothing from the sinks that work.
-func (b *Bridge) releaseMemory() {
-	b.lastWriteWorked = false
-	if d := b.live; d != nil && len(d.records) > 0 && d.batch.Memory > b.Memory.Private {
-		d.setPending(d.unknown)
-		b.dropLive()
-		b.rereading = true
+func (h *hold) isResting() bool { return h.throttled && h.retryDue != nil }
+
+func (b *Bridge) beginHold(s *source, cause error) {
+	b.Store.NoteError(cause)
+	var remedy string
+	if _, isOfWrite := errors.AsType[writeError](cause); isOfWrite {
+		remedy = fmt.Sprintf("if the destination works and only this batch fails, run `%s`", b.commandLine("unstick"))
 	}
-	b.seek()
+	b.showHeld(cause, remedy)
+	b.endUnstick(s, cause)
+	h, wait := &s.hold, decide.Throttle(cause)
+	if wait == 0 {
+		b.pace = b.pace.AfterFailure()
+	}
+	// Writes in flight fail together, which counts as one failure.
+	switch {
+	case wait > 0:
+		h.retryDue, h.throttled = time.After(wait), true
+	case h.retryDue == nil:
+		longest := h.pauses.NextBackOff()
+		h.retryDue, h.throttled = time.After(longest-time.Duration(h.jitter.Int64N(int64(longest/2)))), false
+	}
+	h.isFailing, s.works = true, false
+	if s == &b.live.source {
+		b.releaseMemory()
+	}
+	b.reconsiderHold(s)
 }
 
 // reconsiderHold keeps a holding sink from delaying a stop.
-func (b *Bridge) reconsiderHold() {
-	h := &b.hold
-	if !h.finishing || h.retryDue == nil {
+func (b *Bridge) reconsiderHold(s *source) {
+	h := &s.hold
+	if !b.isFinishing || h.retryDue == nil {
 		return
 	}
 	hasBacklog := b.letters == nil || b.Snapshot().Backlog > 0
@@ -81,18 +96,29 @@ func (b *Bridge) reconsiderHold() {
 	}
 }
 
-func (b *Bridge) endHold() {
-	b.hold.pauses.Reset()
-	b.hold.hadLastTry = false
+// endHold is called when a source has made progress, or has nothing to do.
+func (b *Bridge) endHold(s *source) {
+	if s.hold.retryDue != nil {
+		return // another of its writes has failed
+	}
+	s.hold.pauses.Reset()
+	s.hold.isFailing, s.hold.hadLastTry = false, false
+	if b.live.hold.isFailing || b.requeue.hold.isFailing || b.callers.isOverdue() {
+		return
+	}
 	if lasted, wasHolding := b.status.resume(); wasHolding {
 		b.Log.Info("the sink is delivering again", zap.Duration("after", lasted.Round(time.Millisecond)))
 	}
 }
 
 // showHeld may be called from any goroutine.
-func (b *Bridge) showHeld(cause error) {
+func (b *Bridge) showHeld(cause error, remedy string) {
 	text := b.Spec.Redact(cause.Error())
-	b.status.hold(text, func() {
-		b.Log.Warn("the sink is holding; its records stay in the buffer and will be retried", zap.String("error", text))
+	b.status.hold(text, remedy, func() {
+		fields := []zap.Field{zap.String("error", text)}
+		if remedy != "" {
+			fields = append(fields, zap.String("remedy", remedy))
+		}
+		b.Log.Warn("the sink is holding; its records stay in the buffer and will be retried", fields...)
 	})
 }

@@ -10,6 +10,7 @@ import (
 type metrics struct {
 	committed, retried, deadLettered, skipped prometheus.Counter
 	duration                                  prometheus.Histogram
+	inFlight                                  prometheus.Gauge
 }
 
 func newMetrics(b *Bridge) *metrics {
@@ -39,7 +40,8 @@ func newMetrics(b *Bridge) *metrics {
 	}, []string{"outcome"})
 	return &metrics{
 		committed: records.WithLabelValues("committed"), retried: records.WithLabelValues("retried"), deadLettered: records.WithLabelValues("dead_lettered"),
-		skipped: with.NewCounter(prometheus.CounterOpts{Name: "penstock_sink_skipped_records_total", Help: "Records that an operator gave up."}),
+		skipped:  with.NewCounter(prometheus.CounterOpts{Name: "penstock_sink_skipped_records_total", Help: "Records that an operator gave up."}),
+		inFlight: with.NewGauge(prometheus.GaugeOpts{Name: "penstock_sink_in_flight", Help: "Writes to the sink that have not returned."}),
 		duration: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "penstock_sink_commit_duration_seconds", Help: "Time of each write that the sink accepted.", Buckets: prometheus.ExponentialBuckets(250e-6, 2, 18),
 		}),

@@ -2,49 +2,51 @@ package bridge
 
 import (
 	"slices"
-	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/bridge/internal/decide"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
-// requeue is the progress through dead letters that an operator has requeued.
-// They come as runs with new IDs, and have a cursor of their own.
+// requeue is the source of dead letters that an operator has requeued. They come
+// as runs with new IDs, and have a cursor of their own.
 type requeue struct {
-	run      sinksdk.Run
-	delivery *delivery        // nil between runs
-	rest     []sinksdk.Record // of the run, after the delivery
-	// hasTurn lets them go ahead of a batch from the log that has failed.
-	hasTurn bool
+	source
+	run   sinksdk.Run      // zero between runs
+	later []sinksdk.Record // of the run, and not yet in a delivery
+	// changes counts the commands that are changing letters. No run begins
+	// meanwhile, or a letter that is rejected again could be requeued twice.
+	changes int
 }
 
-// nextRequeued returns the delivery to go on with, or nil if no letters are ready.
-func (b *Bridge) nextRequeued() (*delivery, error) {
-	r := &b.requeue
-	for r.delivery != nil || b.letters.Totals().Requeued > 0 {
+// refillRequeued gives the source its next records, if any are ready.
+func (b *Bridge) refillRequeued() error {
+	for r := &b.requeue; r.rest == nil; {
 		var err error
 		switch {
-		case r.delivery == nil:
-			err = b.beginRequeuedRun()
-		case !r.delivery.isDone():
-			return r.delivery, nil
-		case len(r.rest) > 0:
+		case len(r.later) > 0:
 			b.cutRequeued()
-		default:
+			return nil
+		case len(r.window) > 0:
+			return nil
+		case r.run != sinksdk.Run{}:
 			if err = b.letters.RemoveRequeued(r.run); err == nil {
-				r.delivery = nil
-				b.status.setOldest(time.Time{})
+				r.run = sinksdk.Run{}
+			}
+		case r.changes > 0 || b.letters.Totals().Requeued == 0:
+			return nil
+		default:
+			if err = b.beginRequeuedRun(); err == nil && r.run == (sinksdk.Run{}) {
 				b.status.setDeadLetters(b.letters.Totals())
-				continue
+				return nil
 			}
 		}
 		b.status.setDeadLetters(b.letters.Totals())
-		if err != nil || r.delivery == nil {
-			return nil, err
+		if err != nil {
+			return err
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 func (b *Bridge) beginRequeuedRun() error {
@@ -59,20 +61,14 @@ func (b *Bridge) beginRequeuedRun() error {
 		return err
 	}
 	r.run = records[0].ID.Run()
-	r.rest = slices.DeleteFunc(records, func(record sinksdk.Record) bool { return sent.HasPassed(record.ID) })
-	b.cutRequeued()
+	r.later = slices.DeleteFunc(records, func(record sinksdk.Record) bool { return sent.HasPassed(record.ID) })
 	return nil
 }
 
 func (b *Bridge) cutRequeued() {
-	r, saved := &b.requeue, b.Store.Requeue.State()
-	start := wab.Position{Run: r.run}
-	if len(r.rest) > 0 {
-		start.Seq = r.rest[0].ID.Seq() - 1
-	}
-	if saved.Position != start {
-		saved.Pending = 0
-	}
-	count := decide.BatchLength(r.rest, b.Spec.Limits, saved.Pending)
-	r.delivery, r.rest = newDelivery(b.Store.Requeue, start, r.rest[:count], saved.Pending > 0), r.rest[count:]
+	r := &b.requeue
+	start := wab.Position{Run: r.run, Seq: r.later[0].ID.Seq() - 1}
+	pending := b.Store.Requeue.State().From(start).FirstPending()
+	count := decide.BatchLength(r.later, b.Spec.Limits, pending)
+	r.rest, r.later = newDelivery(b.Store.Requeue, start, r.later[:count], pending > 0 && b.terms.Exact), r.later[count:]
 }

@@ -31,7 +31,9 @@ type rig struct {
 	disk    *simdisk.Disk
 	sink    *scriptedSink
 	budget  *memory.Budget
+	factory sinksdk.Factory
 	options string // of the sink's URL
+	maxDisk int64
 
 	stream  *store.Stream
 	writer  *wab.Writer
@@ -42,7 +44,7 @@ type rig struct {
 func inBubble(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, disk: simdisk.New(1), sink: new(scriptedSink), budget: memory.NewBudget(256<<20, 1, 1, 1)}
+		r := &rig{t: t, disk: simdisk.New(1), sink: new(scriptedSink), maxDisk: 1 << 20, budget: memory.NewBudget(256<<20, 1, 1, 1)}
 		r.disk.SetSurvival(simdisk.KeepNothing)
 		test(t, r)
 		r.cancel()
@@ -60,17 +62,18 @@ func (r *rig) must(err error) {
 func (r *rig) start() *rig {
 	r.t.Helper()
 	folder := store.Folder{FS: r.disk.Boot(), Dir: "/data"}
-	spec, err := sinksdk.Parse("scripted:#"+r.options, sinksdk.Factory{Scheme: "scripted", StableBatches: r.sink.stable})
+	r.factory.Scheme = "scripted"
+	spec, err := sinksdk.Parse("scripted:#"+r.options, r.factory)
 	r.must(err)
 	r.stream, err = folder.OpenStream(r.t.Context(), store.StreamOptions{
-		Name: "default", SegmentSize: 64 << 10, MaxDisk: 1 << 20, Shards: 1, Random: rand.Reader, Registry: prometheus.NewRegistry(), Log: zap.NewNop(),
+		Name: "default", SegmentSize: 64 << 10, MaxDisk: r.maxDisk, Shards: 1, Random: rand.Reader, Registry: prometheus.NewRegistry(), Log: zap.NewNop(),
 	})
 	r.must(err)
 	stored, err := r.stream.OpenSink(r.t.Context(), "scripted")
 	r.must(err)
 	r.writer = r.stream.Logs[0].NewWriter()
 	r.Bridge = New(Options{
-		Spec: spec, Sink: r.sink, Store: stored, Memory: r.budget.NewSink(), Pressure: r.stream.Pressure, Random: rand.Reader,
+		Spec: spec, Sinks: slices.Repeat([]sinksdk.Sink{r.sink}, spec.InFlight), Store: stored, Memory: r.budget.NewSink(), Pressure: r.stream.Pressure, Random: rand.Reader,
 		Trace: func(string, time.Duration, time.Duration) {}, Registry: prometheus.NewRegistry(), Log: zap.NewNop(),
 	})
 	var ctx context.Context
@@ -102,6 +105,9 @@ func (r *rig) push(records ...string) {
 		builder.Add([]byte(record))
 	}
 	packed, _ := builder.Pack(nil, compression.Method{}, time.Now().UnixMicro())
+	if r.writer.MustRetire(len(packed)) {
+		r.writer.Retire().Seal(false)
+	}
 	_, err := r.writer.Append(packed, len(records), false)
 	r.must(err)
 	_, _, err = r.writer.Active().Sync()

@@ -14,7 +14,6 @@ import (
 // scriptedSink notes every call, and keeps the records that its script accepts.
 // The fields above mu are set before the bridge starts.
 type scriptedSink struct {
-	stable bool
 	// onOpen and onWrite get the number of the call, from 1. Nil succeeds.
 	onOpen  func(call int) error
 	onWrite func(ctx context.Context, call int, payloads []string) error

@@ -2,13 +2,12 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/stages/store"
-	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
 
@@ -29,7 +28,7 @@ func (b *Bridge) Skip(ctx context.Context, targets map[int]wab.Position) (skippe
 				skipped += b.skipShard(c, to)
 			}
 		}
-		b.rereading = false
+		b.live.rereading = false
 		b.seek()
 		return b.Store.SyncCursors()
 	})
@@ -42,10 +41,9 @@ func (b *Bridge) skipShard(c *store.Cursor, to wab.Position) uint64 {
 	b.Log.Warn("an operator gave up records", zap.Int("shard", c.Shard), zap.Uint64("records", records),
 		zap.Stringer("after", c.State().Position), zap.Stringer("through", to))
 	b.metrics.skipped.Add(float64(records))
-	if b.live != nil && b.live.cursor == c {
-		b.dropLive()
-		b.status.setOldest(time.Time{})
-	}
-	c.Set(cursor.State{Position: to})
+	b.endUnstick(&b.live.source, errors.New("an operator skipped records meanwhile"))
+	b.dropLive(c)
+	clear(b.live.accepted)
+	c.Set(c.State().From(to))
 	return records
 }

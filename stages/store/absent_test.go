@@ -21,7 +21,7 @@ func TestReturningSinkIsWarnedWhileTheOtherStandsAtTheStartOfARun(t *testing.T) 
 	r.must(r.restart().push(10))
 	segments, err := wab.List(r.process, r.log.Dir)
 	r.must(err)
-	r.cursor.Set(cursor.State{Position: wab.Position{Segment: 2, Run: segments[1].Run}, Pending: 4})
+	r.cursor.Set(cursor.State{Position: wab.Position{Segment: 2, Run: segments[1].Run}, Pending: []uint64{4}})
 	r.must(r.cursor.Sync())
 	r.must(r.log.FreeDelivered())
 

@@ -50,8 +50,12 @@ func (s *Stream) ScratchFits(bytes int64) bool {
 	return !s.DiskFull() && s.fsys.total.Load()+bytes <= s.MaxDisk
 }
 
-func (s *Stream) deadLetterFits(bytes int64) bool {
-	return s.fsys.dead.Load()+bytes <= DeadLetterShare(s.MaxDisk)
+// deadLetterFits is asked by a sink whose letters take that much already. Half of
+// the share is set aside in equal parts, so that no sink can use up another's room.
+func (s *Stream) deadLetterFits(own, more int64) bool {
+	share, sinks := DeadLetterShare(s.MaxDisk), max(1, s.sinks.Load())
+	private := share / 2 / sinks
+	return own+more <= private || s.fsys.dead.Load()+more <= share-(sinks-1)*private
 }
 
 // Pressure returns the share of the cap that is in use.

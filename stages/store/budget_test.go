@@ -100,3 +100,23 @@ func TestReserveLetsASinkGoOnWhileTheDiskIsFull(t *testing.T) {
 		}
 	})
 }
+
+func TestSinkThatFillsTheLettersShareLeavesRoomForAnother(t *testing.T) {
+	r := newRig(t)
+	other, err := r.stream.OpenSink(t.Context(), "other")
+	r.must(err)
+	fill := func() (letters uint64) {
+		for ; letters < 99; letters++ {
+			if _, err := r.reject(letters); errors.Is(err, deadletter.ErrFull) {
+				break
+			}
+		}
+		return letters
+	}
+	first := fill()
+	r.sink = other
+	// The share is 10 KiB, a quarter of it is each sink's own, and a letter takes 1,070 B.
+	if second := fill(); first != 7 || second != 2 {
+		t.Errorf("the sinks stored %d and %d letters, want 7 and 2", first, second)
+	}
+}

@@ -39,7 +39,7 @@ func (r *rig) contents() map[string]string {
 func (r *rig) makeNewer(path string, headerSize int, seed block.Seed) {
 	content, err := r.disk.ReadFile(path)
 	r.must(err)
-	content[8]++
+	content[8] = 9
 	binary.LittleEndian.PutUint32(content[4:], crc32.Update(uint32(seed), crc32.MakeTable(crc32.Castagnoli), content[8:headerSize]))
 	r.must(r.disk.WriteFile(path, content))
 }

@@ -50,10 +50,11 @@ func (s *Stream) OpenSink(ctx context.Context, name string) (*Sink, error) {
 			// gap after its cursor is a loss.
 			c.Set(cursor.State{Position: c.log.Start()})
 		}
-		for _, cause := range c.log.MissingSegments(c.State().Position, c.State().Pending) {
+		for _, cause := range c.log.MissingSegments(c.State().Position, c.State().FirstPending()) {
 			s.quarantine.reportLoss(c.log.Dir, cause, 1)
 		}
 	}
+	s.sinks.Add(1)
 	return sink, nil
 }
 
@@ -145,6 +146,7 @@ func (k *Sink) OpenDeadLetters(log *zap.Logger) (*deadletter.Store, error) {
 
 // Close closes the cursors' files. The logs still keep what the sink has not passed.
 func (k *Sink) Close() {
+	k.stream.sinks.Add(-1)
 	for _, c := range k.cursors() {
 		c.file.Close()
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/stages/store/cursor"
 	"github.com/penstock-buffer/penstock/stages/store/wab"
 )
@@ -29,7 +30,7 @@ type Cursor struct {
 // left it only in the cache. A requeue cursor that was never used needs no file.
 func newCursor(sink string, shard int, file *cursor.File, log *wab.Log) *Cursor {
 	state := file.State()
-	return &Cursor{Shard: shard, sink: sink, file: file, log: log, state: state, unsynced: log != nil || state != cursor.State{}}
+	return &Cursor{Shard: shard, sink: sink, file: file, log: log, state: state, unsynced: log != nil || !state.Equal(cursor.State{})}
 }
 
 // NewReader returns a reader of all that is past the cursor in its log.
@@ -44,6 +45,9 @@ func (c *Cursor) RecordsBefore(to wab.Position) uint64 { return c.log.Between(c.
 // PassesOpenSegment asks the log about a position that the cursor is to be moved to.
 func (c *Cursor) PassesOpenSegment(to wab.Position) bool { return c.log.PassesOpenSegment(to) }
 
+// HoldsOldest reports whether a record is in the segment that will be freed next.
+func (c *Cursor) HoldsOldest(id sinksdk.ID) bool { return c.log.IsInOldestSealed(id) }
+
 // State returns what was loaded or last set.
 func (c *Cursor) State() cursor.State {
 	c.mu.Lock()
@@ -55,13 +59,10 @@ func (c *Cursor) State() cursor.State {
 func (c *Cursor) Set(state cursor.State) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if state != c.state {
+	if !state.Equal(c.state) {
 		c.state, c.unwritten, c.unsynced = state, true, true
 	}
 }
-
-// IsWritten reports whether the state would survive a kill.
-func (c *Cursor) IsWritten() bool { return !c.unwritten }
 
 // Write saves the state against a kill. It also syncs if that frees a segment.
 func (c *Cursor) Write() error {

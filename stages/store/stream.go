@@ -43,6 +43,7 @@ type Stream struct {
 	guard        *guardedFS
 	quarantine   *quarantine
 	buffers      *wab.Buffers
+	sinks        atomic.Int64 // how many are open
 
 	reserve, lastReserve *reserve
 	full                 atomic.Bool

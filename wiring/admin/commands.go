@@ -22,6 +22,7 @@ const (
 	RouteDrop        = "/dead-letters/drop"
 	RouteCompression = "/compression"
 	RouteSkip        = "/sink/skip"
+	RouteUnstick     = "/sink/unstick"
 )
 
 // LetterCommand is the body of RouteRequeue and RouteDrop.
@@ -46,6 +47,21 @@ type SkipCommand struct {
 // SkipResult answers a SkipCommand.
 type SkipResult struct {
 	Records uint64 `json:"records"`
+}
+
+// SinkCommand is the body of RouteUnstick.
+type SinkCommand struct {
+	Stream string `json:"stream"`
+	Sink   string `json:"sink"`
+}
+
+// UnstickResult is bridge.Unstuck, which documents the fields.
+type UnstickResult struct {
+	WasHolding  bool   `json:"was_holding"`
+	Delivered   int    `json:"delivered_records"`
+	DeadLetters int    `json:"dead_letters"`
+	MayRepeat   bool   `json:"may_repeat"`
+	Failure     string `json:"error,omitempty"`
 }
 
 // CompressionCommand is the body of RouteCompression.
@@ -118,6 +134,15 @@ func (c commands) skip(ctx context.Context, command SkipCommand) (SkipResult, er
 	}
 	records, err := b.Skip(ctx, targets)
 	return SkipResult{records}, err
+}
+
+func (c commands) unstick(ctx context.Context, command SinkCommand) (UnstickResult, error) {
+	b, err := c.findBridge(command.Stream, command.Sink)
+	if err != nil {
+		return UnstickResult{}, err
+	}
+	result, err := b.Unstick(ctx)
+	return UnstickResult(result), err
 }
 
 func (c commands) findBridge(stream, sink string) (*bridge.Bridge, error) {

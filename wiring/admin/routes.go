@@ -38,6 +38,7 @@ func Full(p *Parts, log *zap.Logger) *http.ServeMux {
 	routes.Handle("POST "+RouteRequeue, handleCommand(c.changeLetters("requeued dead letters", (*deadletter.Store).Requeue)))
 	routes.Handle("POST "+RouteDrop, handleCommand(c.changeLetters("dropped dead letters", (*deadletter.Store).Drop)))
 	routes.Handle("POST "+RouteSkip, handleCommand(c.skip))
+	routes.Handle("POST "+RouteUnstick, handleCommand(c.unstick))
 	routes.Handle("POST "+RouteCompression, handleCommand(c.setCompression))
 	return routes
 }

@@ -66,6 +66,11 @@ type SinkStatus struct {
 	// LastError stays after the sink has recovered.
 	LastError   string    `json:"last_error,omitempty"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+	// Remedy names a command that may end a hold.
+	Remedy string `json:"remedy,omitempty"`
+	// RejectsAll says that many records in a row have become dead letters, which
+	// points to the settings rather than to the records.
+	RejectsAll bool `json:"rejects_all,omitempty"`
 }
 
 func readinessOf(refusal error) Readiness {
@@ -104,10 +109,12 @@ func (s *Stream) status() StreamStatus {
 	return status
 }
 
+const manyRejected = 100
+
 func sinkStatusOf(s bridge.Snapshot) SinkStatus {
 	status := SinkStatus{
 		Name: s.Name, Holding: s.Holding, Delivered: s.Delivered, Backlog: s.Backlog, DeadLetters: s.DeadLetters.Letters,
-		LastError: s.LastError, LastErrorAt: s.LastErrorAt,
+		LastError: s.LastError, LastErrorAt: s.LastErrorAt, Remedy: s.Remedy, RejectsAll: s.RejectedInARow >= manyRejected,
 	}
 	if !s.Oldest.IsZero() {
 		status.OldestAge = trace.Seconds(max(0, time.Since(s.Oldest)))

@@ -72,6 +72,8 @@ func sinkTable(out io.Writer, sinks []admin.SinkStatus) {
 		state, oldest := "draining", "-"
 		if sink.Holding {
 			state = "holding"
+		} else if sink.RejectsAll {
+			state = "rejecting all"
 		}
 		if sink.OldestAge > 0 {
 			oldest = seconds(sink.OldestAge)
@@ -82,6 +84,12 @@ func sinkTable(out io.Writer, sinks []admin.SinkStatus) {
 	for _, sink := range sinks {
 		if sink.LastError != "" {
 			fmt.Fprintf(out, "\n  last error of %s, at %s: %s\n", sink.Name, sink.LastErrorAt.Local().Format(time.DateTime), Line(sink.LastError))
+		}
+		if sink.Remedy != "" {
+			fmt.Fprintf(out, "  %s\n", Line(sink.Remedy))
+		}
+		if sink.RejectsAll {
+			fmt.Fprintf(out, "\n  %s rejects every record, which points to its settings; `penstock dead-letters list` shows why\n", sink.Name)
 		}
 	}
 }

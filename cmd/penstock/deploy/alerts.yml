@@ -65,6 +65,14 @@ groups:
         annotations:
           summary: "The sink {{ $labels.sink }} on {{ $labels.instance }} has dead letters: {{ $value }}."
 
+      - alert: PenstockSinkRejectsAll
+        expr: >-
+          increase(penstock_sink_commit_records_total{outcome="dead_lettered"}[10m]) >= 100
+          and ignoring (outcome) increase(penstock_sink_commit_records_total{outcome="committed"}[10m]) == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The sink {{ $labels.sink }} on {{ $labels.instance }} rejects every record."
+
       - alert: PenstockSlowAcks
         expr: histogram_quantile(0.99, rate(penstock_ack_seconds_bucket[5m])) > 0.25
         for: 10m

@@ -20,14 +20,15 @@ type File struct {
 	file    disk.File // nil until the first save, and after an error
 	current slot
 	scratch int // the index of the slot that may be overwritten
-	buffer  [fileSize]byte
+	buffer  [2 * slotStride]byte
+	size    int // how much of the buffer is the file's
 }
 
 // Load reads a cursor, and changes nothing. One that is missing or damaged is at
 // the start of the log.
 func Load(fsys disk.FS, path string) (*File, error) {
-	f := &File{fsys: fsys, path: path}
-	content, _, err := wab.ReadSmallFile(fsys, path, fileSize)
+	f := &File{fsys: fsys, path: path, size: fileSize}
+	content, _, err := wab.ReadSmallFile(fsys, path, int64(len(f.buffer)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	}
@@ -35,6 +36,7 @@ func Load(fsys disk.FS, path string) (*File, error) {
 		return nil, err
 	}
 	n := copy(f.buffer[:], content)
+	f.size = max(f.size, n)
 	switch newest, index, err := decode(f.buffer[:n]); {
 	case err == nil:
 		f.current, f.scratch = newest, 1-index
@@ -59,8 +61,9 @@ func (f *File) Write(state State) error {
 	}
 	f.current = slot{state, f.current.generation + 1}
 	at := f.scratch * slotStride
-	f.current.encode(f.buffer[at:])
-	_, err := f.file.WriteAt(f.buffer[at:at+slotSize], int64(at))
+	end := at + f.current.encode(f.buffer[at:])
+	f.size = max(f.size, end)
+	_, err := f.file.WriteAt(f.buffer[at:end], int64(at))
 	return f.closeAfter(err)
 }
 
@@ -92,7 +95,7 @@ func (f *File) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err = f.file.WriteAt(f.buffer[:], 0); err == nil {
+	if _, err = f.file.WriteAt(f.buffer[:f.size], 0); err == nil {
 		if err = f.file.Sync(); err == nil {
 			err = f.fsys.SyncDir(filepath.Dir(f.path))
 		}

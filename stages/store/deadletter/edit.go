@@ -15,28 +15,42 @@ import (
 // Change is what an operator does to dead letters: (*Store).Requeue or Drop.
 type Change func(*Store, Filter) (int, error)
 
-// Apply syncs the sink's cursors first. If a power cut moved one back over a record
-// whose letter is gone, that record would be sent again.
-func (c Change) Apply(s *Store, filter Filter, syncCursors func() error) (int, error) {
-	if err := syncCursors(); err != nil {
+// Apply takes one file at a time, so that delivery can go on in between. InTurn
+// runs each step for the store's owner, after it has synced the sink's cursors. If
+// a power cut moved one back over a record whose letter is gone, that record would
+// be sent again.
+func (c Change) Apply(s *Store, filter Filter, inTurn func(step func() error) error) (changed int, err error) {
+	var files []fileSummary
+	if err := inTurn(func() error { files = slices.Clone(s.files); return s.syncDir() }); err != nil {
 		return 0, err
 	}
-	changed, err := c(s, filter)
+	for _, sum := range files {
+		filter.file = sum.number
+		failure := inTurn(func() error {
+			count, err := c(s, filter)
+			changed += count
+			return err
+		})
+		if err = cmp.Or(failure, err); failure != nil && !errors.Is(failure, errAhead) {
+			break
+		}
+	}
 	if err != nil {
 		return changed, fmt.Errorf("after %d dead letters: %w", changed, err)
 	}
 	return changed, nil
 }
 
-var errAhead = errors.New("the others were set aside just before a crash, and can be dropped once the sink has caught up with them")
+var errAhead = errors.New("the others belong to a batch that is not delivered yet, and can be dropped once it is")
 
 // Drop removes the selected letters, and returns how many. Those already
 // requeued stay, and so do those that are ahead of the cursor.
 func (s *Store) Drop(filter Filter) (int, error) {
 	var refusal error
-	count, err := s.edit(func(fileSummary) bool { return true }, func(letters []Letter) ([]Letter, int) {
+	matches := filter.Matcher()
+	count, err := s.edit(filter.looksIn, func(letters []Letter) ([]Letter, int) {
 		kept := slices.DeleteFunc(letters, func(l Letter) bool {
-			selected := !l.IsRequeued() && filter.Matches(l)
+			selected := !l.IsRequeued() && matches(l)
 			if selected && s.isStillAhead(l.ID) {
 				selected, refusal = false, errAhead
 			}
@@ -51,10 +65,11 @@ func (s *Store) Drop(filter Filter) (int, error) {
 // Those of each file get a new run, which is saved with them, so a crash cannot
 // send one letter under two IDs.
 func (s *Store) Requeue(filter Filter) (int, error) {
-	return s.edit(func(fileSummary) bool { return true }, func(letters []Letter) ([]Letter, int) {
+	matches := filter.Matcher()
+	return s.edit(filter.looksIn, func(letters []Letter) ([]Letter, int) {
 		run, count := wab.NewRun(s.Random), 0
 		for i, letter := range letters {
-			if !letter.IsRequeued() && filter.Matches(letter) {
+			if !letter.IsRequeued() && matches(letter) {
 				count++
 				letters[i].RequeuedAs = run.ID(uint64(count))
 			}
@@ -70,11 +85,11 @@ func (s *Store) NextRequeued(begun sinksdk.Run) ([]sinksdk.Record, error) {
 	if err := s.syncDir(); err != nil {
 		return nil, err
 	}
-	var first []sinksdk.Record
-	for _, sum := range slices.Clone(s.files) {
-		if sum.requeued == 0 {
-			continue
-		}
+	files := slices.DeleteFunc(slices.Clone(s.files), func(f fileSummary) bool { return f.requeued == 0 })
+	if i := slices.IndexFunc(files, hasRun(begun)); i > 0 {
+		files[0], files[i] = files[i], files[0]
+	}
+	for _, sum := range files {
 		file, err := s.read(sum)
 		if err != nil {
 			return nil, err
@@ -86,11 +101,15 @@ func (s *Store) NextRequeued(begun sinksdk.Run) ([]sinksdk.Record, error) {
 		}
 		if i := slices.IndexFunc(letters, Letter.IsRequeued); !hasRequeued {
 			s.files[s.index(sum.number)].requeued = 0 // damaged since they were counted
-		} else if i >= 0 && first == nil {
-			first = requeuedUnder(letters, letters[i].RequeuedAs.Run())
+		} else if i >= 0 {
+			return requeuedUnder(letters, letters[i].RequeuedAs.Run()), nil
 		}
 	}
-	return first, nil
+	return nil, nil
+}
+
+func hasRun(run sinksdk.Run) func(fileSummary) bool {
+	return func(f fileSummary) bool { return f.requeued > 0 && slices.Contains(f.runs, run) }
 }
 
 func (s *Store) withoutWaitingRuns(letters []Letter) []Letter {
@@ -114,7 +133,7 @@ func requeuedUnder(letters []Letter, run sinksdk.Run) (records []sinksdk.Record)
 
 // RemoveRequeued removes a run's letters once each is delivered or rejected anew.
 func (s *Store) RemoveRequeued(run sinksdk.Run) error {
-	_, err := s.edit(func(f fileSummary) bool { return f.requeued > 0 }, func(letters []Letter) ([]Letter, int) {
+	_, err := s.edit(hasRun(run), func(letters []Letter) ([]Letter, int) {
 		kept := slices.DeleteFunc(letters, func(l Letter) bool { return l.IsRequeued() && l.RequeuedAs.Run() == run })
 		return kept, len(letters) - len(kept)
 	})

@@ -22,6 +22,8 @@ const Suffix = ".dead"
 const (
 	// fileTarget keeps files small enough to read and rewrite whole.
 	fileTarget = 1 << 20
+	// appendTarget lets the letters of a usual batch share one sync.
+	appendTarget = 4 << 20
 	// largestFile is more than this package ever writes.
 	largestFile = 2 * block.MaxBody
 )

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
-	"slices"
 	"time"
 
 	"github.com/penstock-buffer/penstock/codecs/block"
@@ -30,13 +29,22 @@ type Filter struct {
 	IDs []sinksdk.ID
 	// Since and Until bound the time of rejection; Until is exclusive.
 	Since, Until time.Time
+
+	file uint64 // the only one to look in, or 0
 }
 
-// Matches reports whether the filter selects a letter.
-func (f Filter) Matches(l Letter) bool {
-	return (len(f.IDs) == 0 || slices.Contains(f.IDs, l.ID)) &&
-		!l.RejectedAt.Before(f.Since) && (f.Until.IsZero() || l.RejectedAt.Before(f.Until))
+// Matcher returns a function that reports whether the filter selects a letter.
+func (f Filter) Matcher() func(Letter) bool {
+	ids := make(map[sinksdk.ID]bool, len(f.IDs))
+	for _, id := range f.IDs {
+		ids[id] = true
+	}
+	return func(l Letter) bool {
+		return (len(ids) == 0 || ids[l.ID]) && !l.RejectedAt.Before(f.Since) && (f.Until.IsZero() || l.RejectedAt.Before(f.Until))
+	}
 }
+
+func (f Filter) looksIn(sum fileSummary) bool { return f.file == 0 || f.file == sum.number }
 
 const (
 	version    = 1

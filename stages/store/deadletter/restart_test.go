@@ -16,7 +16,7 @@ import (
 func restart(t *testing.T, medium *simdisk.Disk, cursor uint64) *Store {
 	t.Helper()
 	s, err := Open(Options{
-		FS: medium.Boot(), Dir: modelDir, Random: rand.Reader, Log: zap.NewNop(), Fits: func(int64) bool { return true },
+		FS: medium.Boot(), Dir: modelDir, Random: rand.Reader, Log: zap.NewNop(), Fits: func(_, _ int64) bool { return true },
 		IsAhead: func(id sinksdk.ID) bool { return id.Run() == testRun && id.Seq() > cursor },
 	})
 	if err != nil {

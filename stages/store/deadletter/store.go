@@ -23,8 +23,8 @@ type Options struct {
 	FS     disk.FS
 	Dir    string
 	Random io.Reader
-	// Fits reports whether dead letters may take that many more bytes.
-	Fits func(bytes int64) bool
+	// Fits reports whether a store that takes own bytes may take that many more.
+	Fits func(own, more int64) bool
 	// IsAhead reports whether a record is in the log, and the sink's cursor has
 	// not passed it.
 	IsAhead func(sinksdk.ID) bool
@@ -38,10 +38,10 @@ type Options struct {
 // Store is one sink's dead letters, owned by one goroutine. Every change is
 // durable when it returns, and can be repeated after an error.
 //
-// A letter is synced before the cursor passes its record. A crash in between
-// leaves the letter ahead of the cursor, so the record will be read again, and
-// only the letter says that it must not be sent. Such a letter is therefore
-// neither dropped nor sent again until the cursor has passed it.
+// A letter is synced before the cursor passes its record. In between it is ahead
+// of the cursor: after a crash the record will be read again, and only the letter
+// says that it must not be sent. Such a letter is therefore neither dropped nor
+// sent again until the cursor has passed it.
 type Store struct {
 	Options
 	files      []fileSummary
@@ -49,15 +49,16 @@ type Store struct {
 	// appending is the number of the file that takes new letters, or 0. Of the
 	// files from before a restart, only an empty one does.
 	appending    uint64
-	failedAppend bool                    // it may have left bytes past the file's known size
-	ahead        map[sinksdk.ID]struct{} // as found at the start
-	dirDirty     bool                    // a rename or removal is not yet durable
+	failedAppend bool // it may have left bytes past the file's known size
+	ahead        map[sinksdk.ID]struct{}
+	dirDirty     bool // a rename or removal is not yet durable
 }
 
 type fileSummary struct {
 	number            uint64
 	size              int64
 	letters, requeued int
+	runs              []sinksdk.Run // of the requeued letters
 }
 
 // Open reads a sink's dead letters.
@@ -123,8 +124,12 @@ func (s *Store) adopt(file File, requeuedRuns map[sinksdk.Run]bool) error {
 func summarize(number uint64, size int, letters []Letter) fileSummary {
 	sum := fileSummary{number: number, size: int64(size), letters: len(letters)}
 	for _, letter := range letters {
-		if letter.IsRequeued() {
-			sum.requeued++
+		if !letter.IsRequeued() {
+			continue
+		}
+		sum.requeued++
+		if run := letter.RequeuedAs.Run(); !slices.Contains(sum.runs, run) {
+			sum.runs = append(sum.runs, run)
 		}
 	}
 	return sum
@@ -150,14 +155,23 @@ func (s *Store) FirstAhead(records []sinksdk.Record) int {
 	if len(s.ahead) == 0 {
 		return -1
 	}
-	return slices.IndexFunc(records, func(r sinksdk.Record) bool {
-		_, found := s.ahead[r.ID]
-		return found
-	})
+	return slices.IndexFunc(records, s.Has)
 }
 
-// Passed is called as the cursor passes such a record.
-func (s *Store) Passed(id sinksdk.ID) { delete(s.ahead, id) }
+// Has reports whether a record that is ahead of the cursor has a letter.
+func (s *Store) Has(record sinksdk.Record) bool {
+	_, found := s.ahead[record.ID]
+	return found
+}
+
+// Passed is called as the cursor passes records, and returns how many had letters.
+func (s *Store) Passed(records []sinksdk.Record) int {
+	before := len(s.ahead)
+	for i := 0; i < len(records) && len(s.ahead) > 0; i++ {
+		delete(s.ahead, records[i].ID)
+	}
+	return before - len(s.ahead)
+}
 
 func (s *Store) isStillAhead(id sinksdk.ID) bool {
 	_, found := s.ahead[id]
@@ -169,6 +183,7 @@ func (s *Store) isStillAhead(id sinksdk.ID) bool {
 // some are ahead of the cursor, since nobody could make room by removing those.
 func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	needsRoom := !replacing && !slices.ContainsFunc(slices.Collect(maps.Keys(s.ahead)), s.isStillAhead)
+	own := s.Totals().Bytes
 	if s.appending == 0 || s.files[len(s.files)-1].size >= fileTarget {
 		s.files = append(s.files, fileSummary{number: s.nextNumber})
 		s.appending = s.nextNumber
@@ -177,9 +192,9 @@ func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	last := &s.files[len(s.files)-1]
 	var content []byte
 	count := 0
-	for ; count < len(letters) && len(content) < fileTarget; count++ {
+	for ; count < len(letters) && len(content) < appendTarget; count++ {
 		longer := appendLetter(content, letters[count], seedOf(last.number))
-		if needsRoom && !s.Fits(int64(len(longer))) && (count > 0 || s.Totals().Bytes > 0) {
+		if needsRoom && !s.Fits(own, int64(len(longer))) && (count > 0 || own > 0) {
 			break // a store's first letter always fits, or the sink could never go on
 		}
 		content = longer
@@ -205,6 +220,9 @@ func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	s.failedAppend = false
 	last.size += int64(len(content))
 	last.letters += count
+	for _, letter := range letters[:count] {
+		s.ahead[letter.ID] = struct{}{}
+	}
 	return count, nil
 }
 

@@ -35,7 +35,7 @@ func (m *storeModel) cutPower(t *rapid.T) map[sinksdk.ID]modelLetter {
 	m.store, err = Open(Options{
 		FS: m.medium.Boot(), Dir: modelDir, Random: rand.Reader, Log: zap.NewNop(),
 		Report: func(string, string, int) {}, HasBacklog: true,
-		Fits: func(int64) bool { return true }, IsAhead: func(sinksdk.ID) bool { return false },
+		Fits: func(_, _ int64) bool { return true }, IsAhead: func(sinksdk.ID) bool { return false },
 	})
 	if err != nil {
 		t.Fatal(err)

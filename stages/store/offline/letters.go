@@ -17,9 +17,10 @@ func (f Folder) letterDir(sink Sink) string { return f.layout(sink.Stream).DeadL
 
 // EachLetter visits a sink's selected dead letters, oldest first.
 func (f Folder) EachLetter(sink Sink, filter deadletter.Filter, onDamage func(Damage), visit func(deadletter.Letter) error) error {
+	matches := filter.Matcher()
 	return f.eachLetterFile(sink, onDamage, func(file deadletter.File) error {
 		for _, letter := range file.Letters {
-			if !filter.Matches(letter) {
+			if !matches(letter) {
 				continue
 			}
 			if err := visit(letter); err != nil {
@@ -60,7 +61,10 @@ func ChangeLetters(locked *store.Folder, sink Sink, change deadletter.Change, fi
 	if err != nil {
 		return 0, err
 	}
-	return change.Apply(letters, filter, func() error { return f.syncCursors(sink, shards) })
+	if err := f.syncCursors(sink, shards); err != nil {
+		return 0, err
+	}
+	return change.Apply(letters, filter, func(step func() error) error { return step() })
 }
 
 // openLetters reports no damage, since the copy that it keeps shows it to Verify.

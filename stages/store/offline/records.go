@@ -100,7 +100,7 @@ func (s *shard) slowestCursor(segment wab.Segment) wab.Position {
 func (s *shard) reportMissing(sink string, onDamage func(Damage)) {
 	var missing []string
 	for name, saved := range s.cursors {
-		if found := wab.MissingSegments(s.Segments, saved.Position, saved.Pending); (sink == "" || sink == name) && len(found) > len(missing) {
+		if found := wab.MissingSegments(s.Segments, saved.Position, saved.FirstPending()); (sink == "" || sink == name) && len(found) > len(missing) {
 			missing = found
 		}
 	}

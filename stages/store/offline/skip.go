@@ -129,7 +129,7 @@ func ApplySkip(locked *store.Folder, sink Sink, until time.Time) ([]Skip, error)
 	for _, skip := range skips {
 		saved, err := cursor.Load(f.FS, f.layout(sink.Stream).Cursor(sink.Name, skip.Shard))
 		if err == nil {
-			err = saved.Save(cursor.State{Position: skip.To})
+			err = saved.Save(saved.State().From(skip.To))
 			saved.Close()
 		}
 		if err != nil {

@@ -199,6 +199,13 @@ func (l *Log) Holds(position Position, id sinksdk.ID) bool {
 	})
 }
 
+// IsInOldestSealed reports whether the oldest segment is sealed, and has that record.
+func (l *Log) IsInOldestSealed(id sinksdk.ID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.entries) > 0 && l.entries[0].Sealed && l.entries[0].Run == id.Run() && id.Seq() <= l.entries[0].Last
+}
+
 // Start returns the position just before all that the log holds.
 func (l *Log) Start() Position {
 	l.mu.Lock()

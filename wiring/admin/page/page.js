@@ -117,8 +117,9 @@ function showCharts(traces, tier) {
 function showSinks(stream, traces) {
   fill(byId("sinks"), stream.sinks.map((sink) => {
     const lag = traces.sinks.find((s) => s.sink === sink.name);
+    const trouble = sink.holding ? "holding" : sink.rejects_all ? "rejecting all" : "";
     const row = element("div", "sink",
-      element("div", "", element("h3", "", sink.name), element("span", `badge ${sink.holding ? "bad" : "good"}`, sink.holding ? "holding" : "draining")),
+      element("div", "", element("h3", "", sink.name), element("span", `badge ${trouble ? "bad" : "good"}`, trouble || "draining")),
       facts([
         ["backlog", count(sink.backlog_records)],
         ["oldest record", sink.oldest_record_age_seconds ? duration(sink.oldest_record_age_seconds) : "–"],
@@ -130,6 +131,7 @@ function showSinks(stream, traces) {
       const when = sink.holding ? "" : `Last error, ${new Date(sink.last_error_at).toLocaleString()}: `;
       row.append(element("p", sink.holding ? "error bad" : "error", when, sink.last_error));
     }
+    if (sink.remedy) row.append(element("p", "error", sink.remedy));
     return row;
   }));
 }

@@ -30,6 +30,10 @@ tests:
       - {series: 'penstock_drain_state{stream="good", sink="good", state="draining"}', values: 1x30}
       - {series: 'penstock_dead_letter_records{stream="bad", sink="down"}', values: 2x30}
       - {series: 'penstock_dead_letter_records{stream="good", sink="good"}', values: 0x30}
+      - {series: 'penstock_sink_commit_records_total{stream="bad", sink="down", outcome="dead_lettered"}', values: 0+50x30}
+      - {series: 'penstock_sink_commit_records_total{stream="bad", sink="down", outcome="committed"}', values: 9x30}
+      - {series: 'penstock_sink_commit_records_total{stream="good", sink="good", outcome="dead_lettered"}', values: 0+50x30}
+      - {series: 'penstock_sink_commit_records_total{stream="good", sink="good", outcome="committed"}', values: 0+1x30}
       - {series: 'penstock_ack_seconds_bucket{stream="bad", le="0.1"}', values: 0+90x30}
       - {series: 'penstock_ack_seconds_bucket{stream="bad", le="1"}', values: 0+100x30}
       - {series: 'penstock_ack_seconds_bucket{stream="bad", le="+Inf"}', values: 0+100x30}
@@ -49,4 +53,5 @@ tests:
           - {value: 1, labels: '{alertname="PenstockSinkHolding", stream="bad", sink="down"}'}
           - {value: 1, labels: '{alertname="PenstockSinkBehind", stream="rising", sink="slow"}'}
           - {value: 1, labels: '{alertname="PenstockDeadLetters", stream="bad", sink="down"}'}
+          - {value: 1, labels: '{alertname="PenstockSinkRejectsAll", stream="bad", sink="down"}'}
           - {value: 1, labels: '{alertname="PenstockSlowAcks", stream="bad"}'}

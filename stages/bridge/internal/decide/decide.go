@@ -16,7 +16,7 @@ type Action uint8
 const (
 	Write      Action = iota // send them to the sink
 	DeadLetter               // the sink has rejected them
-	Pass                     // a dead letter from before a crash already holds the record
+	Pass                     // dead letters already hold them
 )
 
 // None stands for an index that there is not.
@@ -52,6 +52,19 @@ func Next(size, firstDead, firstRejected int) (Action, int) {
 	return Write, size
 }
 
+// NextWithGaps is Next for a sink that takes a batch with gaps. All its rejected
+// records become letters first, so that one write takes the rest. If there is no
+// room for them, the records before the first are written all the same.
+func NextWithGaps(size, firstDead, firstRejected int, lettersAreFull bool) (Action, int) {
+	if firstRejected != None && !lettersAreFull {
+		return DeadLetter, 0
+	}
+	if firstDead > 0 {
+		firstDead = None
+	}
+	return Next(size, firstDead, firstRejected)
+}
+
 // Verdict is what follows from a write that returned an error.
 type Verdict struct {
 	// Retry says that the records past the accepted ones may or may not be stored.
@@ -63,11 +76,17 @@ type Verdict struct {
 }
 
 // AfterError judges a failed write of that many records. If the sink blames
-// records without naming them, the next write is halved to find them.
-func AfterError(sent int, outcome sinksdk.Outcome, limit SizeLimit) Verdict {
+// records without naming them, the next write is halved to find them. MayBeStored
+// says that an earlier try may have stored them, under a key that must be kept.
+func AfterError(sent int, outcome sinksdk.Outcome, limit SizeLimit, mayBeStored bool) Verdict {
 	left := sent - outcome.Accepted
 	named := slices.DeleteFunc(slices.Clone(outcome.Indexes), func(i int) bool { return i < outcome.Accepted || i >= sent })
 	switch {
+	case outcome.TooHeavy && left > 1 && !mayBeStored:
+		return Verdict{Limit: shrunk(left/2, growAfterTooLarge)}
+	case outcome.TooHeavy:
+		limit.growAfter = growAfterReject // the size is not what is wrong
+		return Verdict{Retry: true, Limit: limit}
 	case !outcome.Rejected && !outcome.TooLarge:
 		return Verdict{Retry: true, Limit: limit}
 	case left == 0:
@@ -75,6 +94,8 @@ func AfterError(sent int, outcome sinksdk.Outcome, limit SizeLimit) Verdict {
 	case left == 1:
 		limit.growAfter = growAfterReject // even if too large: that was this record's fault
 		return Verdict{Rejected: []int{sent - 1}, Limit: limit}
+	case len(named) > 0 && outcome.Reasons != nil:
+		return Verdict{Rejected: named, Limit: limit}
 	case len(named) > 0:
 		// A sink that names one record at a time would otherwise be sent the whole
 		// rest again for each.

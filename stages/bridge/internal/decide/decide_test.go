@@ -56,10 +56,38 @@ func TestFailedWriteOfEightRecordsIsJudgedByItsMarks(t *testing.T) {
 		"named":               {sinksdk.Outcome{Rejected: true, Indexes: []int{1, 4}}, Verdict{Rejected: []int{1, 4}, Limit: shrunk(5, growAfterReject)}},
 		"named, but accepted": {sinksdk.Outcome{Accepted: 2, Rejected: true, Indexes: []int{1, 3}}, Verdict{Rejected: []int{3}, Limit: shrunk(2, growAfterReject)}},
 		"named out of range":  {sinksdk.Outcome{Rejected: true, Indexes: []int{-1, 8}}, Verdict{Limit: shrunk(4, growAfterReject)}},
+		"all named":           {sinksdk.Classify(sinksdk.RejectEach(map[int]error{1: nil, 4: nil})), Verdict{Rejected: []int{1, 4}, Limit: before}},
+		"too heavy":           {sinksdk.Outcome{TooHeavy: true}, Verdict{Limit: shrunk(4, growAfterTooLarge)}},
+		"the last too heavy":  {sinksdk.Outcome{Accepted: 7, TooHeavy: true}, Verdict{Retry: true, Limit: shrunk(8, growAfterReject)}},
 		"all accepted":        {sinksdk.Outcome{Accepted: 8, Rejected: true}, Verdict{Limit: before}},
 	} {
-		if got := AfterError(8, c.outcome, before); !reflect.DeepEqual(got, c.want) {
+		if got := AfterError(8, c.outcome, before, false); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func TestHeavyWriteThatMayBeStoredKeepsItsKey(t *testing.T) {
+	if got := AfterError(8, sinksdk.Outcome{TooHeavy: true}, SizeLimit{}, true); !got.Retry || got.Limit.records != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestWriteWithGapsFollowsAllItsLettersIfTheyFit(t *testing.T) {
+	for _, c := range []struct {
+		dead, rejected int
+		full           bool
+		action         Action
+		count          int
+	}{
+		{4, None, false, Write, 10},
+		{0, None, false, Pass, 0},
+		{None, 7, false, DeadLetter, 0},
+		{4, 7, true, Write, 7},
+		{None, 0, true, DeadLetter, 0},
+	} {
+		if action, count := NextWithGaps(10, c.dead, c.rejected, c.full); action != c.action || count != c.count {
+			t.Errorf("%+v: got %d, %d", c, action, count)
 		}
 	}
 }

@@ -41,21 +41,21 @@ func (g *Guard) IsOpen() bool { return g.isOpen }
 
 // Open opens the sink.
 func (g *Guard) Open(ctx context.Context) error {
-	err := g.call(ctx, g.Sink.Open)
+	err := g.call(ctx, g.Spec.Limits.Timeout, g.Sink.Open)
 	g.isOpen = err == nil
 	return err
 }
 
 // Write returns an error whose marks can be trusted. After one that has no mark
 // but Partial, the sink's state is unknown, so it is closed.
-func (g *Guard) Write(ctx context.Context, records []sinksdk.Record) error {
+func (g *Guard) Write(ctx context.Context, timeout time.Duration, records []sinksdk.Record) error {
 	// The capacity is cut, so that a sink's append cannot reach the next records.
 	batch := sinksdk.Batch{Records: records[:len(records):len(records)]}
-	err := g.call(ctx, func(ctx context.Context) error { return g.Sink.Write(ctx, batch) })
+	err := g.call(ctx, timeout, func(ctx context.Context) error { return g.Sink.Write(ctx, batch) })
 	if accepted := sinksdk.Classify(err).Accepted; accepted < 0 || accepted > len(records) {
 		err = fmt.Errorf("the sink claims %d of %d records: %s", accepted, len(records), err.Error())
 	}
-	if outcome := sinksdk.Classify(err); err != nil && !outcome.Rejected && !outcome.TooLarge && outcome.Wait == 0 {
+	if outcome := sinksdk.Classify(err); err != nil && !outcome.Rejected && !outcome.TooLarge && !outcome.TooHeavy && outcome.Wait == 0 {
 		g.Close(ctx)
 	}
 	return err
@@ -67,13 +67,12 @@ func (g *Guard) Close(ctx context.Context) {
 		return
 	}
 	g.isOpen = false
-	if err := g.call(ctx, func(context.Context) error { return g.Sink.Close() }); err != nil {
+	if err := g.call(ctx, g.Spec.Limits.Timeout, func(context.Context) error { return g.Sink.Close() }); err != nil {
 		g.Log.Debug("closing the sink failed", zap.String("error", g.Spec.Redact(err.Error())))
 	}
 }
 
-func (g *Guard) call(ctx context.Context, method func(context.Context) error) error {
-	timeout := g.Spec.Limits.Timeout
+func (g *Guard) call(ctx context.Context, timeout time.Duration, method func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	result := make(chan error, 1)

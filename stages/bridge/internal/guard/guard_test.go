@@ -51,7 +51,7 @@ func TestWhateverASinkDoesComesBackAsAnErrorThatCanBeTrusted(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			overdue, records := false, make([]sinksdk.Record, 3)
 			g := Guard{Sink: c.sink, Spec: sinksdk.Spec{Limits: sinksdk.Limits{Timeout: time.Second}}, Overdue: func(error) { overdue = true }, Log: zap.NewNop()}
-			err := errors.Join(g.Open(t.Context()), g.Write(t.Context(), records[:2]))
+			err := errors.Join(g.Open(t.Context()), g.Write(t.Context(), g.Spec.Limits.Timeout, records[:2]))
 			if (err == nil) != (c.text == "") || err != nil && !strings.HasPrefix(err.Error(), c.text) || !reflect.DeepEqual(sinksdk.Classify(err), c.outcome) {
 				t.Errorf("%s: got %v, with %+v", name, err, sinksdk.Classify(err))
 			}

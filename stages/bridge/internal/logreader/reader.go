@@ -4,6 +4,7 @@
 package logreader
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,9 @@ import (
 // pollInterval is how often a growing log is read. Waking for every sync would
 // take processor time from the ack path.
 const pollInterval = 10 * time.Millisecond
+
+// hurryInterval is how often a lingering batch asks whether it should hurry.
+const hurryInterval = 250 * time.Millisecond
 
 // Demand is how much the bridge wants to have read.
 type Demand uint8
@@ -41,8 +45,8 @@ type Options struct {
 	Shards []Shard
 	Limits sinksdk.Limits
 	Memory *memory.Account
-	// Hurry reports whether batches should go without their linger.
-	Hurry func() bool
+	// Hurry reports whether a batch with records should go without its linger.
+	Hurry func(*Batch) bool
 	// Finishing is closed to have the reader hand over what is left.
 	Finishing <-chan struct{}
 	Log       *zap.Logger
@@ -259,14 +263,13 @@ func (r *Reader) nextReady(finishing, hadOut bool) (ready *Batch, untilNext time
 	if r.demand == None || hadOut && (r.pass.starved || r.demand == One) {
 		return nil, untilNext
 	}
-	hurry := finishing || r.pass.starved || r.Hurry()
 	for i := range r.shards {
 		switch b := r.shards[(r.sending+i)%len(r.shards)].batch; {
 		case b == nil || len(b.Records) == 0 && !b.full:
-		case !b.isReady(now, hurry) && !b.Resent:
-			untilNext = min(untilNext, b.due.Sub(now))
-		case b.isReady(now, hurry) && ready == nil:
-			ready = b
+		case b.full || b.isReady(now, finishing || r.pass.starved || r.Hurry(b)):
+			ready = cmp.Or(ready, b)
+		case !b.Resent:
+			untilNext = min(untilNext, b.due.Sub(now), hurryInterval)
 		}
 	}
 	holding := slices.ContainsFunc(r.shards, func(s *shardReader) bool { return s.batch != nil })

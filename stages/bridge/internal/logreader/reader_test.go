@@ -95,9 +95,9 @@ func onRig(t *testing.T, pending uint64, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, finishing: make(chan struct{})}
 		r.Reader = New(Options{
-			Shards: []Shard{{&r.logs[0], cursor.State{Pending: pending}}, {Log: &r.logs[1]}},
+			Shards: []Shard{{&r.logs[0], cursor.State{}.EndingAt(pending)}, {Log: &r.logs[1]}},
 			Limits: sinksdk.Limits{Records: 3, Bytes: 100, Linger: time.Second}, Memory: memory.NewBudget(256<<20, 1, 2, 1).NewSink(),
-			Hurry: r.hurry.Load, Finishing: r.finishing, Log: zap.NewNop(),
+			Hurry: func(*Batch) bool { return r.hurry.Load() }, Finishing: r.finishing, Log: zap.NewNop(),
 		})
 		r.SetDemand(Ahead)
 		go r.Run(t.Context().Done())

@@ -51,10 +51,8 @@ func (s *shardReader) isFull() bool { return s.batch != nil && s.batch.full }
 func (s *shardReader) begin(seeks int) {
 	b := idleBatches.Get().(*Batch)
 	s.batch, b.Shard, b.Start, b.seeks = b, s.index, s.chunk.After, seeks
-	b.Resent = b.Start.Run == s.Cursor.Run && b.Start.Seq < s.Cursor.Pending
-	if !b.Resent {
-		s.Cursor.Pending = 0
-	}
+	s.Cursor = s.Cursor.From(b.Start)
+	b.Resent = len(s.Cursor.Pending) > 0
 }
 
 // fill moves records from the chunk to the batch, for as long as afford finds the
@@ -70,7 +68,7 @@ func (s *shardReader) fill(afford func(b *Batch, cost int) bool) bool {
 	}
 	maxRecords, maxBytes := s.limits.Records, s.limits.Bytes
 	if b.Resent {
-		maxRecords, maxBytes = int(s.Cursor.Pending-b.Start.Seq), math.MaxInt
+		maxRecords, maxBytes = int(s.Cursor.FirstPending()-b.Start.Seq), math.MaxInt
 	}
 	// Neighbouring records mostly share a time, so it is converted once.
 	var received time.Time
