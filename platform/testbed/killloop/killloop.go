@@ -5,10 +5,14 @@
 package killloop
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,6 +29,10 @@ var kills = flag.Int("kills", 5, "how often a kill loop kills the server")
 type Ledger struct {
 	mutex sync.Mutex
 	acked map[string]bool
+	// spoil makes the bad records, which bad lists. It may be nil.
+	spoil   func(n int) string
+	bad     map[string]bool
+	letters [][]byte
 }
 
 // Run kills the server -kills times while it takes and delivers records, then
@@ -33,7 +41,35 @@ type Ledger struct {
 // briefly, unless its URL says otherwise.
 func Run(t *testing.T, sinkURLs ...string) *Ledger {
 	t.Helper()
-	ledger, dir := &Ledger{}, testbed.ShortDir(t)
+	ledger := &Ledger{}
+	ledger.run(t, sinkURLs...)
+	return ledger
+}
+
+// RunWithBadRecords is Run with one record in twenty made by spoil, which must
+// return a distinct text for each n that the sink rejects. The audit then wants
+// each of those as a dead letter, and every other record stored.
+func RunWithBadRecords(t *testing.T, sinkURL string, spoil func(n int) string) *Ledger {
+	t.Helper()
+	ledger := &Ledger{spoil: spoil, bad: map[string]bool{}}
+	exported, err := exec.Command(testbed.Binary(t), "dead-letters", "export", "--data-dir", ledger.run(t, sinkURL)).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range bytes.Lines(exported) {
+		var letter struct{ Payload string }
+		if err := json.Unmarshal(line, &letter); err != nil || !ledger.bad[letter.Payload] {
+			t.Fatalf("a good record is a dead letter: %s", line)
+		}
+		ledger.letters = append(ledger.letters, []byte(letter.Payload))
+	}
+	t.Logf("%d dead letters", len(ledger.letters))
+	return ledger
+}
+
+func (l *Ledger) run(t *testing.T, sinkURLs ...string) (dir string) {
+	t.Helper()
+	dir = testbed.ShortDir(t)
 	serve := func() *testbed.Server {
 		var flags []string
 		for _, sinkURL := range sinkURLs {
@@ -46,14 +82,14 @@ func Run(t *testing.T, sinkURLs ...string) *Ledger {
 	}
 	for range *kills {
 		server := serve()
-		stop := ledger.Load(t, server)
+		stop := l.Load(t, server)
 		AwaitProgress(t, server)
 		time.Sleep(rand.N(50 * time.Millisecond)) // so that kills land anywhere in a delivery
 		server.Kill()
 		stop()
 	}
 	drain(t, serve())
-	return ledger
+	return dir
 }
 
 func drain(t *testing.T, server *testbed.Server) {
@@ -119,6 +155,10 @@ func (l *Ledger) Push(count int, send func(records ...[]byte) error) error {
 	}
 	for i := range records {
 		records[i] = fmt.Appendf(nil, `{"n":%d}`, len(l.acked))
+		if l.spoil != nil && rand.IntN(20) == 0 {
+			records[i] = []byte(l.spoil(len(l.acked)))
+			l.bad[string(records[i])] = true
+		}
 		l.acked[string(records[i])] = false
 	}
 	l.mutex.Unlock()
@@ -153,7 +193,11 @@ func (l *Ledger) ExactlyOnce(t *testing.T, stored [][]byte) {
 // AtLeastOnce is ExactlyOnce, but only counts the repeats.
 func (l *Ledger) AtLeastOnce(t *testing.T, stored [][]byte) (repeats int) {
 	t.Helper()
+	if i := slices.IndexFunc(stored, func(payload []byte) bool { return l.bad[string(payload)] }); i >= 0 {
+		t.Errorf("the bad record %q is stored", stored[i])
+	}
 	seen := map[string]bool{}
+	stored = slices.Concat(stored, l.letters)
 	for _, payload := range stored {
 		if _, pushed := l.acked[string(payload)]; !pushed {
 			t.Fatalf("%q is stored but was never pushed", payload)
