@@ -2,17 +2,10 @@
 package httpcall
 
 import (
-	"crypto/tls"
 	"net/http"
 	"strconv"
 	"time"
 )
-
-// NewTransport returns a pool of connections for one sink, so that reopening
-// the sink reconnects. Only the requests' contexts bound its waits.
-func NewTransport(config *tls.Config) *http.Transport {
-	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, IdleConnTimeout: time.Minute}
-}
 
 // RetryAfter returns the wait that a 429 or 503 asks for, in seconds or by date.
 func RetryAfter(reply *http.Response) (wait time.Duration, asked bool) {
