@@ -29,11 +29,15 @@ func factory(scheme string) sinksdk.Factory {
 		Options: append([]sinksdk.Option{
 			{Name: "format", Default: "ndjson", Help: "ndjson for one POST a batch, a record a line; record for one POST a record"},
 			{Name: "gzip", Default: "false", Help: "true to compress request bodies"},
+			{Name: "reject-status", Default: defaultRejectStatus, Help: "the statuses that make a record a dead letter, or none"},
 			{Name: "header", Secret: true, Help: "a request header, as 'Name: value'; repeat it, or give one a line"},
 			{Name: "token", Secret: true, Help: "a bearer token"},
 			{Name: "password", Secret: true, Help: "the password of the URL's user, for basic authentication"},
 		}, tlsfiles.Options()...),
-		StableBatches: true,
+		StableBatches:    true,
+		AdaptiveBatches:  true,
+		ConcurrentWrites: true,
+		PerRecord:        isPerRecord,
 		New: func(config sinksdk.Config) (sinksdk.Sink, error) {
 			settings, err := parseSettings(config)
 			if err != nil {
@@ -44,7 +48,7 @@ func factory(scheme string) sinksdk.Factory {
 	}
 }
 
-var errSlowPace = errors.New("the endpoint is too slow for a whole batch within the timeout; lower batch-records")
+var errSlowPace = errors.New("the endpoint is too slow for a whole batch within the timeout")
 
 type sink struct {
 	settings
@@ -123,7 +127,7 @@ func (s *sink) writeEach(ctx context.Context, records []sinksdk.Record) error {
 		// Stopping between two requests spares the duplicate that a time-out
 		// inside one would cause.
 		if i > 0 && bounded && time.Until(deadline) < time.Since(start) {
-			return sinksdk.Partial(i, sinksdk.RetryAfter(0, errSlowPace))
+			return sinksdk.Partial(i, sinksdk.TooHeavy(errSlowPace))
 		}
 		err := s.postRecord(ctx, record)
 		if outcome := sinksdk.Classify(err); outcome.Rejected || outcome.TooLarge {

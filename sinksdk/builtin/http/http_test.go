@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -71,15 +72,19 @@ func TestRequestShape(t *testing.T) {
 
 func TestWhatEachStatusMeans(t *testing.T) {
 	e := startEndpoint(t, nil)
-	sink := open(t, e.URL)
-	marked := map[int]sinksdk.Outcome{400: {Rejected: true}, 422: {Rejected: true}, 413: {TooLarge: true}}
-	for status := 200; status < 600; status++ {
-		e.answer(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
-		err := sink.Write(t.Context(), sinktest.Batch("a"))
-		if (err == nil) != (status < 300) || !reflect.DeepEqual(sinksdk.Classify(err), marked[status]) {
-			t.Errorf("%d: got %v, marked %+v", status, err, sinksdk.Classify(err))
-		} else if err != nil && !strings.Contains(err.Error(), strconv.Itoa(status)) {
-			t.Errorf("%d is not named in %q", status, err)
+	for options, rejecting := range map[string][]int{
+		"": {400, 422}, "reject-status=none": nil, "reject-status=409, 413,500": {409, 500}, "reject-status=400&reject-status=404": {400, 404},
+	} {
+		sink := open(t, e.URL+"#"+options)
+		for status := 200; status < 600; status++ {
+			e.answer(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
+			err := sink.Write(t.Context(), sinktest.Batch("a"))
+			want := sinksdk.Outcome{Rejected: slices.Contains(rejecting, status), TooLarge: status == 413}
+			if (err == nil) != (status < 300) || !reflect.DeepEqual(sinksdk.Classify(err), want) {
+				t.Errorf("%d with %q: got %v, marked %+v", status, options, err, sinksdk.Classify(err))
+			} else if err != nil && !strings.Contains(err.Error(), strconv.Itoa(status)) {
+				t.Errorf("%d is not named in %q", status, err)
+			}
 		}
 	}
 }
@@ -182,7 +187,7 @@ func TestRecordFormatStopsBetweenRequestsWhenTimeIsShort(t *testing.T) {
 	sink := open(t, e.URL+"#format=record")
 	expect.NoError(t, sink.Write(t.Context(), sinktest.Batch("connects")))
 	outcome := sinksdk.Classify(sink.Write(nearlyOver{t.Context()}, sinktest.Batch("a", "b")))
-	if outcome.Accepted != 1 || outcome.Wait == 0 || e.text() != "connects a" {
+	if outcome.Accepted != 1 || !outcome.TooHeavy || e.text() != "connects a" {
 		t.Errorf("got %+v; stored %q", outcome, e.text())
 	}
 }
@@ -242,6 +247,9 @@ func TestMistakenSettingsStopTheStart(t *testing.T) {
 		"http://u@localhost#token=s3cret": "not both", "http://localhost#password=s3cret": "needs a user",
 		"http://localhost#header=s3cret": "'Name: value'", "http://localhost#header=A: s3cret%00": "control characters",
 		"http://localhost#header=idempotency-key: 1": "sets Idempotency-Key itself",
+		"http://localhost#reject-status=":            `"" is not a status`, "http://localhost#reject-status=4xx": `"4xx" is not a status`,
+		"http://localhost#reject-status=400,200": `"200" is not a status`, "http://localhost#reject-status=600": "from 400 to 599",
+		"http://localhost#reject-status=400,none": "only the word none",
 	} {
 		_, err := factoryFor(sinkURL).New(sinktest.Config(t, factoryFor(sinkURL), sinkURL))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {

@@ -33,10 +33,10 @@ func (s *sink) judge(reply *http.Response, body string) error {
 		return fmt.Errorf("%w: that port expects https://", cause)
 	case status == http.StatusBadRequest && wantsCertificate(body):
 		return fmt.Errorf("%w: it wants a valid client certificate; check tls-cert and tls-key", cause)
-	case status == http.StatusBadRequest, status == http.StatusUnprocessableEntity:
-		return sinksdk.Reject(fmt.Errorf("%w: %q", cause, excerpt))
 	case status == http.StatusRequestEntityTooLarge:
 		return sinksdk.TooLarge(cause)
+	case slices.Contains(s.rejectStatus, status):
+		return sinksdk.Reject(fmt.Errorf("%w: %q", cause, excerpt))
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return fmt.Errorf("%w: check the token, password or headers", cause)
 	case status/100 == 3:

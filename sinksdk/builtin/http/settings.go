@@ -24,7 +24,13 @@ type settings struct {
 	endpoint        *url.URL
 	user            *url.Userinfo
 	perRecord, gzip bool
+	// rejectStatus has the statuses that blame a record.
+	rejectStatus []int
 }
+
+const defaultRejectStatus = "400,422"
+
+func isPerRecord(config sinksdk.Config) bool { return config.Options.Get("format") == "record" }
 
 // parseSettings never quotes the URL or a header, which may hold secrets.
 func parseSettings(config sinksdk.Config) (s settings, err error) {
@@ -34,11 +40,14 @@ func parseSettings(config sinksdk.Config) (s settings, err error) {
 	}
 	s.config, s.user, s.endpoint.User = config, s.endpoint.User, nil
 	format := options.Get("format")
-	if s.perRecord = format == "record"; !s.perRecord && format != "ndjson" {
+	if s.perRecord = isPerRecord(config); !s.perRecord && format != "ndjson" {
 		return s, fmt.Errorf("format: %q is neither ndjson nor record", format)
 	}
 	if s.gzip, err = strconv.ParseBool(options.Get("gzip")); err != nil {
 		return s, fmt.Errorf("gzip: %q is neither true nor false", options.Get("gzip"))
+	}
+	if s.rejectStatus, err = parseRejectStatus(options); err != nil {
+		return s, err
 	}
 	certificates, err := tlsfiles.Given(options)
 	switch {
@@ -64,6 +73,24 @@ func parseEndpoint(text string) (*url.URL, error) {
 		return nil, errors.New("a port is a number from 1 to 65535")
 	}
 	return endpoint, nil
+}
+
+func parseRejectStatus(options url.Values) (statuses []int, err error) {
+	list := defaultRejectStatus
+	if given, ok := options["reject-status"]; ok {
+		list = strings.Join(given, ",")
+	}
+	if list == "none" {
+		return nil, nil
+	}
+	for text := range strings.SplitSeq(list, ",") {
+		status, err := strconv.Atoi(strings.TrimSpace(text))
+		if err != nil || status < 400 || status > 599 {
+			return nil, fmt.Errorf("reject-status: %q is not a status from 400 to 599; give a list such as 400,422, or only the word none", text)
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses, nil
 }
 
 func (s settings) hasSecret(name string) bool {
