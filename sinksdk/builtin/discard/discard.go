@@ -11,7 +11,7 @@ import (
 
 // Factory returns the sink for the URL "discard:".
 func Factory() sinksdk.Factory {
-	return sinksdk.Factory{Scheme: "discard", New: newSink}
+	return sinksdk.Factory{Scheme: "discard", AdaptiveBatches: true, New: newSink}
 }
 
 func newSink(config sinksdk.Config) (sinksdk.Sink, error) {

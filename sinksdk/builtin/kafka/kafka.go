@@ -28,7 +28,8 @@ func Factory() sinksdk.Factory {
 			sinksdk.Option{Name: "key", Help: "the key of every record, which picks the partition; by default this host's name"},
 			sinksdk.Option{Name: "sasl", Default: "plain", Help: "how the URL's user logs in: plain, scram-sha-256 or scram-sha-512"},
 		),
-		New: newSink,
+		AdaptiveBatches: true,
+		New:             newSink,
 	}
 }
 
@@ -78,15 +79,15 @@ func (s *sink) Open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	client, err := kgo.NewClient(options...)
+	client, err := connect(ctx, s.target.Hosts, options)
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("the broker hung up, as it may for a wrong SASL login or tls setting: %w", err)
+	}
 	if err != nil {
 		return err
 	}
 	if err := checkTopic(ctx, client, s.topic); err != nil {
 		client.Close()
-		if errors.Is(err, io.EOF) {
-			err = fmt.Errorf("the broker hung up, as it may for a wrong SASL login or tls setting: %w", err)
-		}
 		return fmt.Errorf("topic %s: %w", s.topic, err)
 	}
 	s.client = client
@@ -100,7 +101,6 @@ func (s *sink) clientOptions() ([]kgo.Opt, error) {
 		return nil, err
 	}
 	options := []kgo.Opt{
-		kgo.SeedBrokers(s.target.Hosts...),
 		kgo.ClientID("penstock"),
 		kgo.DisableClientMetrics(),
 		kgo.DefaultProduceTopic(s.topic),

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -207,6 +208,25 @@ func TestRidesOutAMovedLeaderAndACutConnection(t *testing.T) {
 	}
 }
 
+func TestASilentSeedDelaysNothing(t *testing.T) {
+	t.Parallel()
+	b := startBrokers(t, nil)
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts, and nobody reads
+	expect.NoError(t, err)
+	defer func() { _ = silent.Close() }()
+	seeds := strings.Repeat(silent.Addr().String()+",", 8) + testbed.FreeAddr(t) + "," + b.ListenAddrs()[0]
+	// The client waits 10 s for a seed, so an Open that waited for one would never succeed.
+	server := testbed.Serve(t, testbed.ShortDir(t), "--sink", "kafka://"+seeds+"/"+topic+"#timeout=5s")
+	for _, record := range []string{"a", "b", "c", "d"} {
+		_, err := server.Run(record, "push")
+		expect.NoError(t, err)
+		server.AwaitDelivery()
+	}
+	if got := fmt.Sprintf("%s", b.payloads()); got != "[a b c d]" || strings.Contains(server.Output(), "holding") {
+		t.Errorf("the topic holds %s; want [a b c d], without a hold", got)
+	}
+}
+
 func TestLogsInOverTLSWithOnlyTheRightToWrite(t *testing.T) {
 	t.Parallel()
 	config, certificates := testbed.MutualTLS(t)
@@ -217,7 +237,7 @@ func TestLogsInOverTLSWithOnlyTheRightToWrite(t *testing.T) {
 			method := strings.ToUpper(mechanism)
 			b := startBrokers(t, nil, kfake.TLS(config), kfake.EnableSASL(), kfake.EnableACLs(),
 				kfake.User(method, "writer", "p@ss", mayWrite), kfake.User(method, "guest", "p@ss"))
-			at := "@" + b.hosts() + "/" + topic + "#sasl=" + mechanism + "&"
+			at := "@" + testbed.FreeAddr(t) + "," + b.hosts() + "/" + topic + "#sasl=" + mechanism + "&"
 			for login, cause := range map[string]string{
 				"writer:wrong" + at + certificates: "SASL",
 				"guest:p%40ss" + at + certificates: "TOPIC_AUTHORIZATION_FAILED",
@@ -268,6 +288,35 @@ func TestServerShrinksBatchesToTheTopicsLimit(t *testing.T) {
 	}
 	if letters, err := server.Run("", "dead-letters", "export", "--sink", "kafka", "--format", "lines"); err != nil || letters != huge+"\n" {
 		t.Errorf("the dead letters are %.100q, %v; want the one large record", letters, err)
+	}
+}
+
+func TestServerShrinksBatchesThatTimeOut(t *testing.T) {
+	t.Parallel()
+	b := startBrokers(t, nil)
+	b.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		b.KeepControl()
+		isLarge := len(request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records) > 8000
+		b.dropped.CompareAndSwap(false, isLarge)
+		return nil, nil, isLarge
+	})
+	records := make([]string, 400)
+	for i := range records {
+		records[i] = rand.Text()
+	}
+	server := testbed.Serve(t, testbed.ShortDir(t), "--sink", b.url()+"&timeout=500ms")
+	_, err := server.Run(strings.Join(records, "\n"), "push")
+	expect.NoError(t, err)
+	server.AwaitDelivery()
+	// On a busy machine a stored batch may time out too, and come again.
+	var firsts []string
+	for _, payload := range b.payloads() {
+		if !slices.Contains(firsts, string(payload)) {
+			firsts = append(firsts, string(payload))
+		}
+	}
+	if !slices.Equal(firsts, records) || !b.dropped.Load() {
+		t.Errorf("the topic holds %d records; want all 400 in order, after a time-out", len(firsts))
 	}
 }
 

@@ -22,7 +22,9 @@ func Factory() sinksdk.Factory {
 		// A stream that loses its leader drops requests without a word, so
 		// only the time-out ends the wait.
 		Defaults: sinksdk.Limits{Records: maxAtomicRecords, Timeout: 10 * time.Second},
-		New:      newSink,
+		// The stream knows a repeat by its ID, in a batch of any size.
+		AdaptiveBatches: true,
+		New:             newSink,
 	}
 }
 

@@ -70,6 +70,17 @@ func TestAFullStreamHoldsAndKeepsOrder(t *testing.T) {
 	})
 }
 
+func TestAStoredBatchThatComesAgainInOtherSizesIsStoredOnce(t *testing.T) {
+	withAndWithoutAtomic(t, func(t *testing.T, config jetstream.StreamConfig) {
+		node := startNode(t, server.Options{})
+		stream, records := connectTo(t, node).configure(config), sinktest.Batch("a", "b", "c", "d", "e", "f", "g", "h").Records
+		for _, part := range [][]sinksdk.Record{records[:4], records[:2], records[2:6], records[6:]} {
+			deliver(t, urlOf(node), sinksdk.Batch{Records: part})
+		}
+		stream.want("[a b c d e f g h]")
+	})
+}
+
 func TestHoldsWhileNoStreamAnswers(t *testing.T) {
 	t.Parallel()
 	node, batch := startNode(t, server.Options{}), sinktest.Batch("a", "b")
