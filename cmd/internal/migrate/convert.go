@@ -151,6 +151,7 @@ var reasons = []struct {
 	{"Penstock sizes each batch by what arrives", []string{"batch_size", "batch_deadline_ms", "worker_count"}},
 	{"Penstock delivers without waiting for a segment to seal", []string{"wab_segment_max_age_secs", "wab_segment_max_lifetime_secs"}},
 	{"Penstock retries for ever", []string{"sink_max_retries", "sink_retry_base_delay_ms"}},
+	{"weir uses it only for one POST a record; in-flight also sends several batches at once", []string{"sink_http_concurrency"}},
 	{"a record may have up to 16 MiB", []string{"max_payload_bytes"}},
 	{"dead letters may fill a tenth of max-disk", []string{"dead_letter_max_bytes"}},
 	{"a socket's mode decides who may push; see socket-group", []string{"peer_uid_check"}},

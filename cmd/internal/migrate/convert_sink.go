@@ -77,7 +77,26 @@ func (c *converter) passwordByVariable(options sinkOptions, source string) {
 func (c *converter) convertHTTP(options sinkOptions) {
 	options["url"] = c.sinkURL(options, "https", "http").String()
 	options["format"] = map[string]string{"none": "record", "ndjson": "ndjson"}[c.choice("sink_http_batch", "none", "ndjson")]
+	if options["format"] == "record" {
+		c.convertConcurrency(options)
+	}
 	c.secret(options, "token", "sink_bearer_token")
+}
+
+// weirConcurrency is weir's default, and maxInFlight is Penstock's limit.
+const weirConcurrency, maxInFlight = 8, 64
+
+func (c *converter) convertConcurrency(options sinkOptions) {
+	requests, given := c.number("sink_http_concurrency")
+	if !given {
+		requests = weirConcurrency
+	}
+	if requests > maxInFlight {
+		c.warn(fmt.Sprintf("sink_http_concurrency is %d, and in-flight stops at %d", requests, maxInFlight))
+	}
+	if requests > 1 {
+		options["in-flight"] = strconv.FormatInt(min(requests, maxInFlight), 10)
+	}
 }
 
 // secret points an option at the variable that weir reads for the key.

@@ -93,7 +93,7 @@ func TestSettingsConvertHoweverTheFileWasSaved(t *testing.T) {
 
 func TestEachSinkConvertsWithoutItsSecrets(t *testing.T) {
 	for settings, want := range map[string]string{
-		`sink_type = "http"; sink_url = "https://logs.example.com/in?a=1"; sink_timeout_secs = 7; sink_max_batch_size = 50`:    "https://logs.example.com/in?a=1#name=http&batch-records=50&format=record&timeout=7s&token-env=WEIR_SINK_BEARER_TOKEN",
+		`sink_type = "http"; sink_url = "https://logs.example.com/in?a=1"; sink_timeout_secs = 7; sink_max_batch_size = 50`:    "https://logs.example.com/in?a=1#name=http&batch-records=50&format=record&in-flight=8&timeout=7s&token-env=WEIR_SINK_BEARER_TOKEN",
 		`sink_type = "http"; sink_url = "http://logs.example.com"; sink_http_batch = "ndjson"`:                                 "http://logs.example.com#name=http&format=ndjson&token-env=WEIR_SINK_BEARER_TOKEN",
 		`sink_type = "postgres"; sink_url = "postgresql://app:s3cret@db.example.com/shop"; sink_postgres_id_column = "id"`:     "postgresql://app@db.example.com/shop#name=postgres&column=payload&id-column=id&on-conflict=ignore&password-env=SINK_PASSWORD&table=weir_records",
 		`sink_type = "postgres"; sink_url = "postgres://db.example.com/shop?password=s3cret&user=app"`:                         "postgres://db.example.com/shop?user=app#name=postgres&column=payload&on-conflict=ignore&password-env=SINK_PASSWORD&table=weir_records",
@@ -109,6 +109,27 @@ func TestEachSinkConvertsWithoutItsSecrets(t *testing.T) {
 		}
 		if printed := converted.TOML + strings.Join(converted.Warnings, "\n"); strings.Contains(printed, "s3cret") {
 			t.Errorf("a secret shows in %s", printed)
+		}
+	}
+}
+
+func TestConcurrencyBecomesInFlightWhereWeirUsesIt(t *testing.T) {
+	for _, c := range []struct {
+		concurrency, batch string
+		inFlight           int
+		warning            string
+	}{
+		{"", "none", 8, ""}, {"1", "none", 1, ""}, {"64", "none", 64, ""},
+		{"1024", "none", 64, "is 1024, and in-flight stops at 64"},
+		{"16", "ndjson", 1, "weir uses it only for one POST a record"},
+	} {
+		converted, err := convert("[server]\nsink_type = 'http'\nsink_url = 'http://localhost'\nwab_max_bytes = 8000000",
+			"WEIR_SINK_HTTP_CONCURRENCY="+c.concurrency, "WEIR_SINK_HTTP_BATCH="+c.batch)
+		must(t, err)
+		spec, err := sinksdk.Parse(load(t, converted).Sinks[0], builtin.All()...)
+		must(t, err)
+		if warned := strings.Join(converted.Warnings, "\n"); spec.InFlight != c.inFlight || !strings.Contains(warned, c.warning) || c.warning == "" && warned != "" {
+			t.Errorf("%+v: got in-flight=%d, and the warnings %q", c, spec.InFlight, warned)
 		}
 	}
 }
