@@ -85,7 +85,7 @@ func (e *endpoint) store(w http.ResponseWriter, r *http.Request) {
 	defer e.mu.Unlock()
 	key := r.Header.Get("Idempotency-Key")
 	switch earlier, repeated := e.bodies[key]; {
-	case slices.ContainsFunc(records, func(record []byte) bool { return string(record) == poison }):
+	case slices.ContainsFunc(records, func(record []byte) bool { return bytes.HasPrefix(record, []byte(poison)) }):
 		http.Error(w, "that is poison", http.StatusUnprocessableEntity)
 	case repeated && earlier != string(body):
 		w.WriteHeader(http.StatusConflict)
