@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/body"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/cluster"
 )
 
@@ -27,8 +29,8 @@ func Factory() sinksdk.Factory {
 		),
 		// Every insert makes a part on disk, so few and large ones are best.
 		Defaults:      sinksdk.Limits{Records: 100_000, Bytes: 16 << 20, Linger: time.Second, Timeout: time.Minute},
-		StableBatches: true,
-		New:           newSink,
+		StableBatches: true, AdaptiveBatches: true, ConcurrentWrites: true,
+		New: newSink,
 	}
 }
 
@@ -39,8 +41,11 @@ type sink struct {
 	table  table
 	// warned is the last warning given, so that reopening does not repeat it.
 	warned string
+	// overran is the size of a batch that needed a higher limit, or 0.
+	overran int
 
 	server *server
+	found  description
 	insert insertSettings
 	rows   rowFormat
 }
@@ -86,7 +91,7 @@ func (s *sink) prepare(ctx context.Context) error {
 	if s.rows, err = s.table.rowFormat(found); err != nil {
 		return fmt.Errorf("table %s: %w", s.table, err)
 	}
-	s.insert = profile.insertSettings(found)
+	s.found, s.insert = found, profile.insertSettings(found)
 	if why := profile.whyDuplicates(found); why != "" && why != s.warned {
 		s.warned = why
 		s.log.Warn("a retried batch may be stored twice, because the table cannot deduplicate: "+why, zap.Stringer("table", s.table))
@@ -95,19 +100,37 @@ func (s *sink) prepare(ctx context.Context) error {
 }
 
 func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
-	body, err := encode(s.rows, batch.Records)
+	rows := len(batch.Records)
+	if err := s.refuseAfterOverrun(rows); err != nil {
+		return err
+	}
+	content, err := encode(s.rows, batch.Records)
 	if err != nil {
 		return err
 	}
 	// With the sink's name, since the tables of two sinks may feed one view.
-	parameters := s.insert.forBatch(s.name+"-"+batch.Key(), len(batch.Records))
+	parameters := s.insert.forBatch(s.name+"-"+batch.Key(), rows)
 	parameters.Set("query", "INSERT INTO "+s.table.quoted()+s.rows.clause())
-	output, err := s.server.post(ctx, parameters, body)
+	err = s.send(ctx, parameters, content)
+	if s.storedNothingForWantOfMemory(ctx, err) {
+		return sinksdk.TooHeavy(err)
+	}
+	// If one record is too much, size is not the cause, and the limit stands.
+	if limit := exceededLimit(err); limit != "" && rows > 1 {
+		if err = s.repeatWithHigherLimit(ctx, parameters, content, limit, err); err == nil {
+			s.overran = rows
+		}
+	}
+	return classify(err, s.table.format, s.found, rows)
+}
+
+func (s *sink) send(ctx context.Context, parameters url.Values, content *body.Buffer) error {
+	output, err := s.server.post(ctx, parameters, content)
 	if err == nil && strings.TrimSpace(string(output)) != "" {
 		err = unexpectedOutput(output)
 	}
 	if err != nil {
-		return classify(fmt.Errorf("table %s: %w", s.table, err), s.table.format, len(batch.Records))
+		return fmt.Errorf("table %s: %w", s.table, err)
 	}
 	return nil
 }

@@ -24,7 +24,8 @@ var anyVersion = []func(*testing.T, database){
 	keepsTheContractInRowBinary, keepsTheContractInJSONEachRow, createsItsOwnTable, fillsEachKindOfColumn, quotesIdentifiers,
 	holdsForWhatAnOperatorCanMend, rejectsOnlyTheFaultyRecord, holdsWhenAViewFails, holdsWhenAColumnChangesType,
 	backsOffForTooManyParts, repeatsTheSameRequestAfterAFalseSuccess, storesNothingOfABatchOverTheBlockSize,
-	warnsWhereATableCannotDeduplicate, serverHoldsUntilTheTableExists,
+	warnsWhereATableCannotDeduplicate, serverHoldsUntilTheTableExists, namesEveryRecordThatIsNotAnObject, rejectsWhatThrowIfRefuses,
+	isTooHeavyOnlyIfNothingWasStored, serverDrainsUnderAMemoryLimit,
 }
 
 func TestServer(t *testing.T) {
@@ -129,6 +130,21 @@ func rejectsOnlyTheFaultyRecord(t *testing.T, d database) {
 			t.Errorf("the error quotes the record: %v", err)
 		}
 	}
+	d.want("SELECT count() + 1 FROM $db.t", "1")
+}
+
+func namesEveryRecordThatIsNotAnObject(t *testing.T, d database) {
+	d.create("n Int32")
+	err := attempt(t, d.url("table=t&format=JSONEachRow"), sinktest.Batch(`{"n":`, `{"n":1}`, `[]`, "{\n}"))
+	expect.Rejection(t, err, 0, 2, 3)
+	for index, want := range map[int]string{0: "not valid JSON", 2: "another kind of JSON value", 3: "a line feed"} {
+		expect.Outcome(t, sinksdk.Classify(err).Reasons[index], expect.Held, want)
+	}
+}
+
+func rejectsWhatThrowIfRefuses(t *testing.T, d database) {
+	d.create("payload String, checked UInt8 MATERIALIZED throwIf(payload = 'bad')")
+	expect.Outcome(t, attempt(t, d.url("table=t"), sinktest.Batch("good", "bad")), sinksdk.Outcome{Rejected: true}, "THROW_IF")
 	d.want("SELECT count() + 1 FROM $db.t", "1")
 }
 

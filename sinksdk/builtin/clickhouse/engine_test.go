@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,11 +27,16 @@ func TestEngine(t *testing.T) {
 	front.Env = append(os.Environ(), "NODE_PATH="+filepath.Dir(testbed.Need(t, "chdb/node_modules/chdb")))
 	runOn(t, testbed.StartClickHouseCommand(t, front, addr), true, append(anyVersion,
 		namesCodesAsTheServerDoes, rejectsABrokenConstraint, splitsForTooManyPartitions, viewsDeduplicateToo,
-		serverStoresOnceAfterALostReply, serverStoresOnceUnderASizeLimit, serverStoresOnceThroughKills)...)
+		serverStoresOnceAfterALostReply, serverStoresOnceUnderASizeLimit, serverStoresOnceThroughKills,
+		rejectsAValueThatCannotBeConverted, holdsWhenTheSortingKeyFailsForOnePartition, serverStoresOnceWithWritesInFlight,
+		completesABatchThatALimitCutShort, holdsWhenAHigherLimitIsNotEnough, neverTakesATimeOutForSuccess, serverDrainsUnderALimitInAView)...)
 }
 
 func namesCodesAsTheServerDoes(_ *testing.T, d database) {
-	names := map[int]string{tooManyParts: "TOO_MANY_PARTS", tooManyQueries: "TOO_MANY_SIMULTANEOUS_QUERIES"}
+	names := map[int]string{
+		tooManyParts: "TOO_MANY_PARTS", tooManyQueries: "TOO_MANY_SIMULTANEOUS_QUERIES",
+		timeExceeded: "TIMEOUT_EXCEEDED", memoryExceeded: "MEMORY_LIMIT_EXCEEDED", cannotConvert: "CANNOT_CONVERT_TYPE",
+	}
 	maps.Copy(names, valueFaults)
 	maps.Copy(names, keyFaults)
 	for code, name := range names {
@@ -83,4 +89,26 @@ func serverStoresOnceUnderASizeLimit(t *testing.T, d database) {
 func serverStoresOnceThroughKills(t *testing.T, d database) {
 	d.create("payload String")
 	killloop.Run(t, "clickhouse://"+d.server.Addr+"/"+d.name+"#table=t").ExactlyOnce(t, d.payloads())
+}
+
+func serverStoresOnceWithWritesInFlight(t *testing.T, d database) {
+	d.sql("CREATE TABLE $db.t (n UInt32, payload String ALIAS concat('{\"n\":', toString(n), '}')) ENGINE = MergeTree ORDER BY tuple() SETTINGS " + plainWindow + " = 1000")
+	// The sink finds the first kind itself, and the server finds the second.
+	spoil := func(n int) string { return fmt.Sprintf([]string{`{"n":%d`, `{"n":"x%d"}`}[n%2], n) }
+	killloop.RunWithBadRecords(t, "clickhouse://"+d.server.Addr+"/"+d.name+"#table=t&format=JSONEachRow&in-flight=4", spoil).ExactlyOnce(t, d.payloads())
+}
+
+func rejectsAValueThatCannotBeConverted(t *testing.T, d database) {
+	d.create("payload String, n Int8 MATERIALIZED accurateCast(toInt32(payload), 'Int8')")
+	expect.Outcome(t, attempt(t, d.url("table=t"), sinktest.Batch("1", "777")), sinksdk.Outcome{Rejected: true}, "CANNOT_CONVERT_TYPE")
+	d.want("SELECT count() FROM $db.t", "0")
+
+	d.front.Tamper(testbed.Answer(http.StatusInternalServerError, "Code: 70. DB::Exception: Conversion from String to Nothing is not supported"))
+	expect.Outcome(t, attempt(t, d.url("table=t"), sinktest.Batch("1")), expect.Held, "is not supported")
+}
+
+func holdsWhenTheSortingKeyFailsForOnePartition(t *testing.T, d database) {
+	d.sql("CREATE TABLE $db.t (payload String) ENGINE = MergeTree PARTITION BY payload ORDER BY toInt32(payload)")
+	expect.Outcome(t, attempt(t, d.url("table=t"), sinktest.Batch("1", "2", "x")), expect.Held, "CANNOT_PARSE_TEXT")
+	d.want("SELECT count() > 0 FROM $db.t", "1") // so its halves would add rows twice
 }

@@ -15,7 +15,10 @@ import (
 const (
 	codeHeader = "X-ClickHouse-Exception-Code"
 
+	cannotConvert  = 70
+	timeExceeded   = 159
 	tooManyQueries = 202
+	memoryExceeded = 241
 	tooManyParts   = 252 // also for too many partitions
 
 	// mergePause gives an overloaded server time to merge parts.
@@ -29,8 +32,8 @@ var valueFaults = map[int]string{
 	69: "ARGUMENT_OUT_OF_BOUND", 72: "CANNOT_PARSE_NUMBER", 117: "INCORRECT_DATA", 130: "CANNOT_READ_ARRAY_FROM_TEXT",
 	131: "TOO_LARGE_STRING_SIZE", 153: "ILLEGAL_DIVISION", 190: "SIZES_OF_ARRAYS_DONT_MATCH",
 	321: "VALUE_IS_OUT_OF_RANGE_OF_DATA_TYPE", 349: "CANNOT_INSERT_NULL_IN_ORDINARY_COLUMN", 376: "CANNOT_PARSE_UUID",
-	407: "DECIMAL_OVERFLOW", 441: "CANNOT_PARSE_DOMAIN_VALUE_FROM_STRING", 467: "CANNOT_PARSE_BOOL",
-	469: "VIOLATED_CONSTRAINT", 675: "CANNOT_PARSE_IPV4", 676: "CANNOT_PARSE_IPV6", 691: "UNKNOWN_ELEMENT_OF_ENUM",
+	395: "FUNCTION_THROW_IF_VALUE_IS_NON_ZERO", 407: "DECIMAL_OVERFLOW", 441: "CANNOT_PARSE_DOMAIN_VALUE_FROM_STRING",
+	467: "CANNOT_PARSE_BOOL", 469: "VIOLATED_CONSTRAINT", 675: "CANNOT_PARSE_IPV4", 676: "CANNOT_PARSE_IPV6", 691: "UNKNOWN_ELEMENT_OF_ENUM",
 }
 
 // keyFaults are general codes, which blame a value only while a key is read.
@@ -43,6 +46,7 @@ var (
 	codeShape    = regexp.MustCompile(`Code: (\d+)`)
 	keyShape     = regexp.MustCompile(`\(while read(?:ing)? the value of key ([^)]{1,100})\)`)
 	unknownShape = regexp.MustCompile(`Exception: Unknown field found while parsing \w+ format: ([^:\n]{1,100})`)
+	callShape    = regexp.MustCompile(`while executing 'FUNCTION (\w+)\(`)
 	// A place is where the server was: parsing a row, or past the table.
 	placeShape = regexp.MustCompile(`\(at row (\d+)\)|while pushing to view ([^\s,]*[^\s,.])`)
 )
@@ -55,8 +59,8 @@ type refusal struct {
 	text   string
 
 	// Read from the text, where it names them.
-	row                   int
-	view, key, unknownKey string
+	row                             int
+	view, key, unknownKey, function string
 }
 
 func newRefusal(status int, code string, body []byte) *refusal {
@@ -73,6 +77,9 @@ func newRefusal(status int, code string, body []byte) *refusal {
 	if keys := keyShape.FindAllStringSubmatch(r.text, -1); keys != nil {
 		r.key = keys[len(keys)-1][1]
 	}
+	if calls := callShape.FindAllStringSubmatch(r.text, -1); calls != nil {
+		r.function = calls[len(calls)-1][1]
+	}
 	if match := unknownShape.FindStringSubmatch(r.text); match != nil && valueFaults[r.code] == "INCORRECT_DATA" {
 		r.unknownKey = match[1]
 	}
@@ -85,7 +92,8 @@ func unexpectedOutput(output []byte) error { return newRefusal(http.StatusOK, ""
 
 // valueFault names the fault if a value is to blame.
 func (r *refusal) valueFault() string {
-	if name := keyFaults[r.code]; name != "" && r.key != "" {
+	// Outside a function's call, that code says that two types do not fit, whatever the value.
+	if name := keyFaults[r.code]; name != "" && (r.key != "" || r.code == cannotConvert && r.function != "") {
 		return name
 	}
 	return valueFaults[r.code]
@@ -112,7 +120,7 @@ func (r *refusal) Error() string {
 
 // classify marks the error of an insert. Whatever may have followed the
 // storing of rows, or an operator can mend, stays unmarked.
-func classify(err error, format string, rows int) error {
+func classify(err error, format string, table description, rows int) error {
 	r, refused := errors.AsType[*refusal](err)
 	if !refused || r.status == http.StatusOK {
 		return err
@@ -121,7 +129,7 @@ func classify(err error, format string, rows int) error {
 	switch {
 	case r.wait > 0:
 		return sinksdk.RetryAfter(r.wait, err)
-	case r.view != "": // the table itself may have the rows
+	case r.view != "", table.callsForEachPartition(r.function): // the table may have some of the rows
 		return err
 	case r.status == http.StatusRequestEntityTooLarge, tooManyPartitions && rows > 1:
 		return sinksdk.TooLarge(err)

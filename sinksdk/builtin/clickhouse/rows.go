@@ -85,22 +85,28 @@ func encode(format rowFormat, records []sinksdk.Record) (*body.Buffer, error) {
 
 type jsonRows struct{}
 
+var errNotOneObject = errors.New("the record is not one JSON object on one line")
+
 func (jsonRows) clause() string { return " FORMAT " + jsonEachRow }
 
 // check keeps a record such as `{"a":` from swallowing its neighbour, and one
 // such as `{} {}` from becoming two rows.
 func (jsonRows) check(records []sinksdk.Record) error {
-	var faulty []int
+	reasons := map[int]error{}
 	for i, record := range records {
-		payload := bytes.TrimLeft(record.Payload, " \t\r")
-		if !bytes.HasPrefix(payload, []byte("{")) || bytes.IndexByte(payload, '\n') >= 0 || !json.Valid(payload) {
-			faulty = append(faulty, i)
+		switch payload := bytes.TrimLeft(record.Payload, " \t\r"); {
+		case bytes.IndexByte(payload, '\n') >= 0:
+			reasons[i] = fmt.Errorf("%w: it contains a line feed", errNotOneObject)
+		case !json.Valid(payload):
+			reasons[i] = fmt.Errorf("%w: it is not valid JSON", errNotOneObject)
+		case payload[0] != '{':
+			reasons[i] = fmt.Errorf("%w: it is another kind of JSON value", errNotOneObject)
 		}
 	}
-	if faulty == nil {
+	if len(reasons) == 0 {
 		return nil
 	}
-	return sinksdk.Reject(errors.New("the record is not one JSON object on one line"), faulty...)
+	return sinksdk.RejectEach(reasons)
 }
 
 func (jsonRows) writeRow(w *bufio.Writer, record sinksdk.Record) {

@@ -80,9 +80,9 @@ func (s *server) pairs(ctx context.Context, key, value, from string) (map[string
 
 // post sends a statement, or the gzipped rows for the parameter "query".
 func (s *server) post(ctx context.Context, parameters url.Values, content *body.Buffer) ([]byte, error) {
-	maps.Copy(parameters, s.common)
-	address := s.address
-	address.RawQuery = parameters.Encode()
+	all, address := maps.Clone(s.common), s.address
+	maps.Copy(all, parameters)
+	address.RawQuery = all.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), nil)
 	if err != nil {
 		return nil, err

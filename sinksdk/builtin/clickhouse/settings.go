@@ -26,6 +26,7 @@ var safeSettings = map[string]string{
 	"send_progress_in_http_headers":   "0",
 	"input_format_allow_errors_num":   "0",
 	"input_format_allow_errors_ratio": "0",
+	"timeout_overflow_mode":           "throw", // with "break", an insert that runs out of time succeeds without its rows
 	// A batch must be one block, which is parsed whole before any is stored.
 	"input_format_parallel_parsing":     "0",
 	"input_format_max_block_size_bytes": "0",
@@ -47,7 +48,7 @@ func managedSettings() []string {
 // checkUserSettings vets the URL's query, which is passed on to the server.
 func checkUserSettings(query url.Values) error {
 	for _, name := range append(managedSettings(), "query", "query_id", "user", "password", "compress", "decompress") {
-		if query.Has(name) {
+		if safe, known := safeSettings[name]; query.Has(name) && (!known || !slices.Equal(query[name], []string{safe})) {
 			return fmt.Errorf("%s cannot be set in the URL's query, because the sink manages it", name)
 		}
 	}

@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"net/url"
 	"testing"
 
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/expect"
@@ -10,6 +11,7 @@ func TestBadSettingsStopTheStart(t *testing.T) {
 	expect.BadSettings(t, Factory(), map[string]string{
 		"clickhouse://a,b":                                      "one host",
 		"clickhouse://h?async_insert=1":                         "async_insert cannot be set",
+		"clickhouse://h?timeout_overflow_mode=break":            "timeout_overflow_mode cannot be set",
 		"clickhouse://h?password=x":                             "password cannot be set",
 		"clickhouse://h#format=csv":                             "neither RowBinary nor JSONEachRow",
 		"clickhouse://h#format=JSONEachRow":                     "needs a table",
@@ -41,4 +43,8 @@ func TestDeduplicationIsOnOnlyWhereItIsSafe(t *testing.T) {
 			t.Errorf("%+v: got %q and %q", test, parameters, warning)
 		}
 	}
+}
+
+func TestTheURLMayRepeatASafeSetting(t *testing.T) {
+	expect.NoError(t, checkUserSettings(url.Values{"timeout_overflow_mode": {"throw"}}))
 }

@@ -87,6 +87,13 @@ type description struct {
 	serverDefaults map[string]string
 }
 
+// callsForEachPartition reports whether a function may fail for one partition of a
+// batch when another is stored, as those of the sorting key and the TTL can.
+func (d description) callsForEachPartition(function string) bool {
+	before, after, _ := strings.Cut(d.definition, " ORDER BY ")
+	return function != "" && strings.Contains(before, " PARTITION BY ") && strings.Contains(after, function+"(")
+}
+
 func (t table) describeOrCreate(ctx context.Context, server *server, profile profile) (description, error) {
 	found, err := t.describe(ctx, server)
 	if err == nil && found.engine == "" && t.create {
@@ -101,12 +108,25 @@ func (t table) describeOrCreate(ctx context.Context, server *server, profile pro
 	return found, err
 }
 
-func (t table) describe(ctx context.Context, server *server) (found description, err error) {
-	inDatabase := "database = currentDatabase()"
+// where selects the table's rows of a system table, which has its name in that column.
+func (t table) where(column string) string {
+	database := "currentDatabase()"
 	if t.database != "" {
-		inDatabase = "database = " + literal(t.database)
+		database = literal(t.database)
 	}
-	engines, err := server.pairs(ctx, "engine", "engine_full", "system.tables WHERE "+inDatabase+" AND name = "+literal(t.name))
+	return " WHERE database = " + database + " AND " + column + " = " + literal(t.name)
+}
+
+// storesOnePart reports whether an insert is known to be atomic. It asks anew,
+// since a view may have been added.
+func (t table) storesOnePart(ctx context.Context, server *server) bool {
+	found, _ := server.pairs(ctx, "name", "engine",
+		"system.tables"+t.where("name")+" AND engine LIKE '%MergeTree' AND partition_key = '' AND empty(dependencies_table)")
+	return len(found) > 0
+}
+
+func (t table) describe(ctx context.Context, server *server) (found description, err error) {
+	engines, err := server.pairs(ctx, "engine", "engine_full", "system.tables"+t.where("name"))
 	if err != nil {
 		return found, err
 	}
@@ -115,7 +135,7 @@ func (t table) describe(ctx context.Context, server *server) (found description,
 	}
 	// This only sharpens a warning, so the right to read it is not required.
 	found.serverDefaults, _ = server.pairs(ctx, "name", "value", "system.merge_tree_settings WHERE name LIKE '%deduplication_window'")
-	found.columnTypes, err = server.pairs(ctx, "name", "type", "system.columns WHERE "+inDatabase+" AND table = "+literal(t.name))
+	found.columnTypes, err = server.pairs(ctx, "name", "type", "system.columns"+t.where("table"))
 	return found, err
 }
 

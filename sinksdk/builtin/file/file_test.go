@@ -174,7 +174,7 @@ func TestRejectionNamesEveryRecordWithALineFeed(t *testing.T) {
 	r.records = sinktest.Batch("a", "b\n", "c", "\nd").Records
 	expect.NoError(t, r.start())
 	expect.NoError(t, r.write(0, 1))
-	if got := sinksdk.Classify(r.write(0, 4)).Indexes; !slices.Equal(got, []int{1, 3}) {
+	if got := sinksdk.Classify(r.write(0, 4)); !slices.Equal(got.Indexes, []int{1, 3}) || len(got.Reasons) != 2 {
 		t.Errorf("rejected %v", got)
 	}
 	wantContent(t, r.path, "a\n")

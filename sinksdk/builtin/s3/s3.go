@@ -34,8 +34,8 @@ func Factory() sinksdk.Factory {
 			{Name: "compression", Default: "gzip", Help: "gzip, zstd or none"},
 		}, tlsfiles.Options()...),
 		Defaults:      sinksdk.Limits{Records: 200_000, Bytes: 16 << 20, Linger: 30 * time.Second, Timeout: 2 * time.Minute},
-		StableBatches: true,
-		New:           newSink,
+		StableBatches: true, ConcurrentWrites: true,
+		New: newSink,
 	}
 }
 

@@ -53,17 +53,18 @@ func TestStore(t *testing.T) {
 		testbed.Eventually(t, func() error { return attempt(t, store.another(t).url(""), sinktest.Batch("ready?")) })
 	}
 	for name, test := range map[string]func(*testing.T, folder){
-		"keeps the contract":                     keepsTheContract,
-		"key and content are as documented":      keyAndContentAreAsDocumented,
-		"holds for what an operator can mend":    holdsForWhatAnOperatorCanMend,
-		"two servers share a prefix":             twoServersShareAPrefix,
-		"heeds replies":                          heedsReplies,
-		"connects over TLS":                      connectsOverTLS,
-		"server holds until the key is right":    serverHoldsUntilTheKeyIsRight,
-		"server stores once after a lost reply":  serverStoresOnceAfterALostReply,
-		"server stores once under a size limit":  serverStoresOnceUnderASizeLimit,
-		"server stores once through kills":       serverStoresOnceThroughKills,
-		"server loses nothing to a frozen store": serverLosesNothingToAFrozenStore,
+		"keeps the contract":                       keepsTheContract,
+		"key and content are as documented":        keyAndContentAreAsDocumented,
+		"holds for what an operator can mend":      holdsForWhatAnOperatorCanMend,
+		"two servers share a prefix":               twoServersShareAPrefix,
+		"heeds replies":                            heedsReplies,
+		"connects over TLS":                        connectsOverTLS,
+		"server holds until the key is right":      serverHoldsUntilTheKeyIsRight,
+		"server stores once after a lost reply":    serverStoresOnceAfterALostReply,
+		"server stores once under a size limit":    serverStoresOnceUnderASizeLimit,
+		"server stores once through kills":         serverStoresOnceThroughKills,
+		"server stores once with writes in flight": serverStoresOnceWithWritesInFlight,
+		"server loses nothing to a frozen store":   serverLosesNothingToAFrozenStore,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -284,6 +285,11 @@ func serverStoresOnceUnderASizeLimit(t *testing.T, f folder) {
 
 func serverStoresOnceThroughKills(t *testing.T, f folder) {
 	killloop.Run(t, strings.Replace(f.url(""), f.front.Addr, f.addr, 1)).ExactlyOnce(t, f.payloads())
+}
+
+func serverStoresOnceWithWritesInFlight(t *testing.T, f folder) {
+	sinkURL := strings.Replace(f.url("&format=lines&in-flight=4"), f.front.Addr, f.addr, 1)
+	killloop.RunWithBadRecords(t, sinkURL, func(n int) string { return fmt.Sprint("two\nlines ", n) }).ExactlyOnce(t, f.payloads())
 }
 
 func serverLosesNothingToAFrozenStore(t *testing.T, f folder) {

@@ -31,10 +31,15 @@ func Attempter(factory sinksdk.Factory) func(t *testing.T, sinkURL string, batch
 // Held is the outcome of an error that has no mark.
 var Held sinksdk.Outcome
 
-// Outcome checks that err has exactly these marks and names the cause.
+// Outcome checks that err has exactly these marks and names the cause. The reasons
+// of single records are compared only if some are wanted.
 func Outcome(t *testing.T, err error, want sinksdk.Outcome, cause string) {
 	t.Helper()
-	if got := sinksdk.Classify(err); err == nil || !strings.Contains(err.Error(), cause) || fmt.Sprint(got) != fmt.Sprint(want) {
+	got := sinksdk.Classify(err)
+	if want.Reasons == nil {
+		got.Reasons = nil
+	}
+	if err == nil || !strings.Contains(err.Error(), cause) || fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("got %+v, %v; want %+v, naming %q", got, err, want, cause)
 	}
 }

@@ -26,7 +26,16 @@ func (f Format) Check(records []sinksdk.Record, from int) error {
 	if !f.Bare {
 		return nil
 	}
-	return RejectLineFeeds(records, from, "lines")
+	err := RejectLineFeeds(records, from, "lines")
+	if err == nil {
+		return nil
+	}
+	// These are all of them, so the writes that follow need not be smaller.
+	reasons := map[int]error{}
+	for _, index := range sinksdk.Classify(err).Indexes {
+		reasons[index] = err
+	}
+	return sinksdk.RejectEach(reasons)
 }
 
 // RejectLineFeeds rejects the records, from an index on, that a bare format of
