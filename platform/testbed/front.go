@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -22,6 +23,8 @@ type Front struct {
 	mutex  sync.Mutex
 	writes []Write
 	tamper Tamper
+	// maxBody is 0 for no limit.
+	maxBody atomic.Int64
 }
 
 // Write is a request that a Front saw.
@@ -41,6 +44,10 @@ func StartFront(t testing.TB, serverAddr string, config *tls.Config) *Front {
 	server := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: serverAddr})
 	server.Transport, server.ErrorLog = &http.Transport{DisableKeepAlives: true}, quiet
 	listener := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if limit := f.maxBody.Load(); limit > 0 && r.ContentLength > limit {
+			refuseUnread(w)
+			return
+		}
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			panic(http.ErrAbortHandler)
@@ -86,6 +93,20 @@ func (f *Front) Tamper(tamper Tamper) (restore func()) {
 	defer f.mutex.Unlock()
 	f.tamper = tamper
 	return func() { f.Tamper(nil) }
+}
+
+// LimitBodies answers 413 to a larger request by its headers, and closes the
+// connection without reading the body.
+func (f *Front) LimitBodies(size int64) { f.maxBody.Store(size) }
+
+// refuseUnread also cuts the reply's body, as the reset of a connection can.
+func refuseUnread(w http.ResponseWriter) {
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	_, _ = io.WriteString(conn, "HTTP/1.1 413 Content Too Large\r\nTransfer-Encoding: chunked\r\n\r\n6\r\n<html>\r\n")
+	_ = conn.Close()
 }
 
 // Stall drops writes unanswered until resume is called.

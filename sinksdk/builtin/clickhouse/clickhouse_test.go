@@ -31,7 +31,7 @@ var anyVersion = []func(*testing.T, database){
 func TestServer(t *testing.T) {
 	t.Parallel()
 	runOn(t, testbed.StartClickHouse(t), false, append(anyVersion,
-		logsInOverTLS, holdsForAMissingColumnInJSON, storesNothingOfACutRequest, obeysAProxy, serverLosesNothingThroughKills)...)
+		logsInOverTLS, holdsForAMissingColumnInJSON, storesNothingOfACutRequest, obeysAProxy, splitsForAnEarly413, serverLosesNothingThroughKills)...)
 }
 
 func keepsTheContractInRowBinary(t *testing.T, d database) {
@@ -303,6 +303,15 @@ func obeysAProxy(t *testing.T, d database) {
 	} {
 		d.front.Tamper(testbed.Answer(test.status, "", "Retry-After", test.retryAfter, "Date", now.Format(http.TimeFormat)))
 		expect.Outcome(t, sink.Write(t.Context(), sinktest.Batch("x")), test.want, fmt.Sprint("HTTP ", test.status))
+	}
+}
+
+func splitsForAnEarly413(t *testing.T, d database) {
+	d.create("payload String")
+	d.front.LimitBodies(1 << 20)
+	sink, batch := d.open("table=t"), sinktest.Batch(expect.Noise(8<<20))
+	for range 5 { // the reply races with the broken pipe
+		expect.Outcome(t, sink.Write(t.Context(), batch), sinksdk.Outcome{TooLarge: true}, "HTTP 413")
 	}
 }
 

@@ -102,7 +102,8 @@ func (s *server) post(ctx context.Context, parameters url.Values, content *body.
 	}
 	defer func() { _ = reply.Body.Close() }()
 	output, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
-	if err != nil {
+	// A proxy that refuses a request unread resets the connection, and its status says enough.
+	if err != nil && reply.StatusCode != http.StatusRequestEntityTooLarge {
 		return nil, fmt.Errorf("the reply was cut: %w", err)
 	}
 	if reply.StatusCode != http.StatusOK || reply.Header.Get(codeHeader) != "" {

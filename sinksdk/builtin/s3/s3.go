@@ -45,7 +45,7 @@ type sink struct {
 	format   objectFormat
 
 	client    *minio.Core
-	transport *throttleWatch
+	transport *replyWatch
 }
 
 func newSink(config sinksdk.Config) (sinksdk.Sink, error) {
@@ -70,7 +70,7 @@ func (s *sink) Open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.transport = &throttleWatch{Transport: httpcall.NewTransport(tlsConfig)}
+	s.transport = &replyWatch{Transport: httpcall.NewTransport(tlsConfig)}
 	s.client, err = minio.NewCore(s.location.endpoint.Host, &minio.Options{
 		Creds:        keys,
 		Secure:       s.location.endpoint.Scheme == "https",
@@ -89,7 +89,7 @@ func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 		return err
 	}
 	key := s.location.key(batch) + s.format.extension()
-	s.transport.wait = 0
+	s.transport.status, s.transport.wait = 0, 0
 	err = object.sendBy(func(content io.Reader) error {
 		// Buckets with Object Lock demand the MD5; the signature covers the SHA-256.
 		stored, err := s.client.PutObject(ctx, s.location.bucket, key, content, int64(object.size),
@@ -115,6 +115,8 @@ func (s *sink) classify(err error) error {
 	switch {
 	case s.transport.wait > 0:
 		return sinksdk.RetryAfter(s.transport.wait, err)
+	case s.transport.status == http.StatusRequestEntityTooLarge && !answered:
+		return sinksdk.TooLarge(fmt.Errorf("%w (HTTP %d)", err, s.transport.status))
 	case reply.StatusCode == http.StatusRequestEntityTooLarge, reply.Code == "EntityTooLarge":
 		return sinksdk.TooLarge(err)
 	case reply.Region != "" && reply.Region != s.location.region:
@@ -128,15 +130,18 @@ func (s *sink) Close() error {
 	return nil
 }
 
-// throttleWatch notes a reply's Retry-After, which the client does not pass on.
-type throttleWatch struct {
+// replyWatch notes what the client does not pass on: a reply's Retry-After, and
+// the status of one whose body was cut.
+type replyWatch struct {
 	*http.Transport
-	wait time.Duration
+	status int
+	wait   time.Duration
 }
 
-func (w *throttleWatch) RoundTrip(request *http.Request) (*http.Response, error) {
+func (w *replyWatch) RoundTrip(request *http.Request) (*http.Response, error) {
 	reply, err := w.Transport.RoundTrip(request)
 	if err == nil {
+		w.status = reply.StatusCode
 		w.wait, _ = httpcall.RetryAfter(reply)
 	}
 	return reply, err

@@ -58,6 +58,7 @@ func TestStore(t *testing.T) {
 		"holds for what an operator can mend":      holdsForWhatAnOperatorCanMend,
 		"two servers share a prefix":               twoServersShareAPrefix,
 		"heeds replies":                            heedsReplies,
+		"splits for an early 413":                  splitsForAnEarly413,
 		"connects over TLS":                        connectsOverTLS,
 		"server holds until the key is right":      serverHoldsUntilTheKeyIsRight,
 		"server stores once after a lost reply":    serverStoresOnceAfterALostReply,
@@ -253,6 +254,17 @@ func heedsReplies(t *testing.T, f folder) {
 	} {
 		f.front.Tamper(test.reply)
 		expect.Outcome(t, sink.Write(t.Context(), sinktest.Batch("x")), test.want, test.cause)
+	}
+}
+
+func splitsForAnEarly413(t *testing.T, f folder) {
+	f.front.LimitBodies(1 << 20)
+	// In base64 the record outgrows what is kept in memory, and is sent as a stream.
+	for _, format := range []string{"lines", "json"} {
+		sink, batch := sinktest.Open(t, Factory(), f.url("&compression=none&format="+format)), sinktest.Batch(expect.Noise(8<<20))
+		for range 3 { // the reply races with the broken pipe
+			expect.Outcome(t, sink.Write(t.Context(), batch), sinksdk.Outcome{TooLarge: true}, "HTTP 413")
+		}
 	}
 }
 
