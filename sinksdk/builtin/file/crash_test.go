@@ -67,12 +67,14 @@ func afterPowerCut(t *rapid.T, synced, cached []byte, piece int) []byte {
 }
 
 // TestEachRecordOnceThroughAnyCrash interrupts random syncs, those of recovery
-// too, by a kill, a power cut or an I/O error. The cursor lags as it likes.
+// too, by a kill, a power cut or an I/O error. The cursor lags as it likes, and
+// records come again in batches of any size.
 func TestEachRecordOnceThroughAnyCrash(t *testing.T) {
 	r := newRig(t)
 	payloads := strings.Fields("one two three four five six seven eight nine ten eleven twelve")
 	r.records = sinktest.Batch(payloads...).Records
 	rapid.Check(t, func(t *rapid.T) {
+		r.leaveGaps(func() uint64 { return rapid.Uint64Range(0, 2).Draw(t, "gap") })
 		expect.NoError(r.t, errors.Join(os.RemoveAll(r.path), os.RemoveAll(r.statePath())))
 		synced, faults := map[string][]byte{}, rapid.IntRange(1, 8).Draw(t, "faults")
 		r.flush = func(file *os.File) error {

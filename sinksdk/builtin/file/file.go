@@ -24,6 +24,7 @@ func Factory() sinksdk.Factory {
 		Options: []sinksdk.Option{
 			{Name: "format", Default: "json", Help: "json for an object with id, time and payload; lines for the bare record"},
 		},
+		AdaptiveBatches: true, Gaps: true,
 		New: func(config sinksdk.Config) (sinksdk.Sink, error) { return newSink(config, flush) },
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/penstock-buffer/penstock/platform/testbed/killloop"
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/expect"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/recordline"
@@ -76,6 +77,11 @@ func (r *rig) start() error {
 
 // kill drops the sink's descriptors and memory, as the end of a process does.
 func (r *rig) kill() {
+	if killed, ok := r.Sink.(*sink); ok {
+		killed.regular.mu.Lock()
+		defer killed.regular.mu.Unlock()
+		killed.regular.output = nil // which ends its watch
+	}
 	for _, file := range r.opened {
 		_ = closeLocked(file)
 	}
@@ -84,6 +90,15 @@ func (r *rig) kill() {
 
 func (r *rig) write(from, to int) error {
 	return r.Write(r.t.Context(), sinksdk.Batch{Records: r.records[from:to]})
+}
+
+// leaveGaps numbers the records as if there were dead letters between them.
+func (r *rig) leaveGaps(gap func() uint64) {
+	var seq uint64
+	for i := range r.records {
+		seq += 1 + gap()
+		r.records[i].ID = r.records[i].ID.Run().ID(seq)
+	}
 }
 
 func (r *rig) statePath() string { return filepath.Join(r.config.StateDir, stateName) }
@@ -178,6 +193,14 @@ func TestRejectionNamesEveryRecordWithALineFeed(t *testing.T) {
 		t.Errorf("rejected %v", got)
 	}
 	wantContent(t, r.path, "a\n")
+}
+
+func TestServerStoresOnceAroundBadRecordsThroughKills(t *testing.T) {
+	place := destination("lines", func(line []byte) ([]byte, error) { return line, nil })(t)
+	ledger := killloop.RunWithBadRecords(t, place.URL, func(n int) string { return fmt.Sprint("two\nlines ", n) })
+	stored, err := place.Read()
+	expect.NoError(t, err)
+	ledger.ExactlyOnce(t, stored)
 }
 
 func TestPathSpellings(t *testing.T) {

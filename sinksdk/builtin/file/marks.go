@@ -2,6 +2,7 @@ package file
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
@@ -20,11 +21,16 @@ func (m marks) skip(records []sinksdk.Record) []sinksdk.Record {
 	}
 	first := records[0].ID
 	for _, mark := range slices.Backward(m) {
-		if mark.Run() == first.Run() && mark.Seq() >= first.Seq() {
-			return records[min(mark.Seq()-first.Seq()+1, uint64(len(records))):]
+		if mark.Run() == first.Run() {
+			return records[countUpTo(records, mark):]
 		}
 	}
 	return records
+}
+
+// countUpTo counts the records up to an ID of their run. They may have gaps.
+func countUpTo(records []sinksdk.Record, last sinksdk.ID) int {
+	return sort.Search(len(records), func(i int) bool { return records[i].ID.Seq() > last.Seq() })
 }
 
 func (m *marks) advance(last sinksdk.ID) {

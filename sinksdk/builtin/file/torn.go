@@ -78,7 +78,7 @@ func (r *regularFile) reconcile(records []sinksdk.Record) error {
 	}
 	var found match
 	if path != "" && first <= torn.Last.Seq() {
-		records = records[:min(uint64(len(records)), torn.Last.Seq()-first+1)]
+		records = records[:countUpTo(records, torn.Last)]
 		if found, err = r.keepWholeLines(path, *torn, records); err != nil {
 			return err
 		}

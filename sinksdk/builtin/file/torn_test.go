@@ -26,6 +26,7 @@ func TestWhatAnotherWriterAddsAfterAKillIsKept(t *testing.T) {
 	for _, foreign := range []string{"", "X\n", "X", strings.Repeat("X", 200) + "\n"} {
 		r := newRig(t)
 		all := r.useLongRecords(30)
+		r.leaveGaps(func() uint64 { return uint64(len(foreign)) })
 		for size := len("a\nb\n"); size <= len(all); size++ {
 			expect.NoError(t, errors.Join(os.RemoveAll(r.path), os.RemoveAll(r.statePath())))
 			r.killInWrite()
