@@ -16,6 +16,10 @@ import (
 var factories = []sinksdk.Factory{
 	{Scheme: "plain"},
 	{Scheme: "odd+scheme"},
+	{Scheme: "wide", StableBatches: true, ConcurrentWrites: true},
+	{Scheme: "unstable", ConcurrentWrites: true},
+	{Scheme: "own", StableBatches: true, ConcurrentWrites: true, Options: []sinksdk.Option{{Name: "in-flight"}}},
+	{Scheme: "older", Options: []sinksdk.Option{{Name: "in-flight"}}},
 	{
 		Scheme:   "db",
 		Options:  []sinksdk.Option{{Name: "table", Default: "records"}, {Name: "tag"}, {Name: "password", Secret: true}},
@@ -55,6 +59,20 @@ func TestOptionsAreSplitFromTheDestination(t *testing.T) {
 	}
 }
 
+func TestInFlightIsPenstocksUnlessTheFactoryHasItsOwn(t *testing.T) {
+	for sinkURL, want := range map[string]struct {
+		inFlight int
+		own      string
+	}{
+		"plain:": {1, ""}, "wide:": {1, ""}, "wide:#in-flight=1": {1, ""}, "wide:#in-flight=64": {64, ""},
+		"own:#in-flight=500": {1, "500"}, "older:#in-flight=many": {1, "many"},
+	} {
+		if spec := parse(t, sinkURL); spec.InFlight != want.inFlight || spec.Config.Options.Get("in-flight") != want.own {
+			t.Errorf("%s: got %d and the options %v; want %+v", sinkURL, spec.InFlight, spec.Config.Options, want)
+		}
+	}
+}
+
 var mistakes = map[string]string{
 	"":                                  "a sink is a URL",
 	"/var/log/out":                      "a sink is a URL",
@@ -78,6 +96,13 @@ var mistakes = map[string]string{
 	"db:#linger=-1s":                    "linger:",
 	"db:#linger=5":                      "linger:",
 	"db:#timeout=0s":                    "timeout:",
+	"db:#in-flight=1":                   "in-flight: this kind of sink takes one write at a time",
+	"unstable:#in-flight=2":             "one write at a time",
+	"wide:#in-flight=0":                 `in-flight: "0" is not a whole number from 1 to 64`,
+	"wide:#in-flight=65":                "from 1 to 64",
+	"wide:#in-flight=":                  "from 1 to 64",
+	"wide:#in-flight=2&in-flight=3":     "in-flight is given twice",
+	"wide:#inflight=2":                  `the nearest is "in-flight"`,
 }
 
 func TestMistakesAreNamedWithoutTheSecret(t *testing.T) {
@@ -123,8 +148,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if limits := spec.Limits; limits.Records < 1 || limits.Bytes < 1 || limits.Bytes > 1<<30 || limits.Linger < 0 || limits.Timeout <= 0 {
-			t.Errorf("limits %+v", limits)
+		if limits := spec.Limits; limits.Records < 1 || limits.Bytes < 1 || limits.Bytes > 1<<30 || limits.Linger < 0 || limits.Timeout <= 0 || spec.InFlight < 1 {
+			t.Errorf("limits %+v, %d in flight", limits, spec.InFlight)
 		}
 		config := spec.Config
 		if setting.CheckName(config.Name) != nil || setting.CheckName(config.Stream) != nil || !strings.HasPrefix(sinkURL+"#", config.URL+"#") {

@@ -9,10 +9,23 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
-var clauses = []struct {
+type clause struct {
 	name  string
 	check func(*trial)
-}{
+}
+
+// clausesFor returns the general clauses, and those that the factory has opted in to.
+func clausesFor(factory sinksdk.Factory) []clause {
+	all := slices.Clone(clauses)
+	for _, optIn := range optInClauses {
+		if optIn.applies(factory) {
+			all = append(all, optIn.clause)
+		}
+	}
+	return all
+}
+
+var clauses = []clause{
 	{"order", keepsOrder},
 	{"exact bytes", keepsExactBytes},
 	{"equal payloads", keepsEqualPayloads},
@@ -87,13 +100,21 @@ func takesRepeats(tr *trial) {
 	tr.must(tr.holdsAfterRepeats(records))
 }
 
-func rejectsOnlyPoison(tr *trial) {
+// poisoned returns a new run with poison at those indexes, or skips the clause.
+func (tr *trial) poisoned(count int, indexes ...int) []sinksdk.Record {
 	if tr.Poison == nil {
 		tr.t.Skip("the subject names no poison payload")
 	}
+	records := tr.Payloads.numbered(0, count)
+	for _, index := range indexes {
+		records[index].Payload = tr.Poison
+	}
+	return records
+}
+
+func rejectsOnlyPoison(tr *trial) {
 	const poisoned = 3
-	records := tr.Payloads.numbered(0, 7)
-	records[poisoned].Payload = tr.Poison
+	records := tr.poisoned(7, poisoned)
 	for next, most := 0, len(records); next <= poisoned; {
 		batch := tr.within(records[next:min(next+most, len(records))])
 		err := tr.write(tr.t.Context(), batch)
@@ -163,10 +184,14 @@ func givesUpOnStall(tr *trial) {
 
 // retryInterrupted follows up a Write whose context ended.
 func (tr *trial) retryInterrupted(batch []sinksdk.Record, err error) {
-	outcome := sinksdk.Classify(err)
-	switch {
-	case err == nil:
-		return
+	if err != nil {
+		tr.reopenAfter(err)
+		tr.deliver(batch[sinksdk.Classify(err).Accepted:])
+	}
+}
+
+func (tr *trial) reopenAfter(err error) {
+	switch outcome := sinksdk.Classify(err); {
 	case errors.Is(err, errBreach):
 		tr.t.Fatal(err)
 	case outcome.Rejected || outcome.TooLarge:
@@ -174,7 +199,6 @@ func (tr *trial) retryInterrupted(batch []sinksdk.Record, err error) {
 	}
 	_ = tr.sink.Close() // a connection that was cut may fail to close
 	tr.open()
-	tr.deliver(batch[outcome.Accepted:])
 }
 
 func reopens(tr *trial) {

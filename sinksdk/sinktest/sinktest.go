@@ -36,13 +36,14 @@ type Destination struct {
 	Stall func() (resume func())
 }
 
-// Run puts a sink through the contract, with one subtest a clause.
+// Run puts a sink through the contract, with one subtest a clause. Each of the
+// factory's opt-ins adds clauses.
 func Run(t *testing.T, subject Subject) {
 	t.Helper()
 	if subject.Factory.New == nil || subject.NewDestination == nil {
 		t.Fatal("a Subject needs a Factory and NewDestination")
 	}
-	for _, clause := range clauses {
+	for _, clause := range clausesFor(subject.Factory) {
 		t.Run(clause.name, func(t *testing.T) { subject.try(t, subject.NewDestination(t), clause.check) })
 	}
 }

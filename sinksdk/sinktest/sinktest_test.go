@@ -251,6 +251,19 @@ func (r *fatalRecorder) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
+func wantComplaint(t *testing.T, s Subject, c clause, complaint string) {
+	synctest.Test(t, func(t *testing.T) {
+		seen := &fatalRecorder{TB: t}
+		var ended sync.WaitGroup
+		ended.Go(func() { s.try(seen, s.NewDestination(t), c.check) })
+		ended.Wait()
+		if !strings.Contains(seen.complaint, complaint) {
+			t.Errorf("got %q; want a complaint with %q", seen.complaint, complaint)
+		}
+		time.Sleep(2 * grace) // lets a hung Write end
+	})
+}
+
 func TestEachClauseFailsAWrongSink(t *testing.T) {
 	for _, clause := range clauses {
 		tried := false
@@ -259,18 +272,7 @@ func TestEachClauseFailsAWrongSink(t *testing.T) {
 				continue
 			}
 			tried = true
-			t.Run(wrong.fault, func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
-					s, seen := subject(wrong.write), &fatalRecorder{TB: t}
-					var ended sync.WaitGroup
-					ended.Go(func() { s.try(seen, s.NewDestination(t), clause.check) })
-					ended.Wait()
-					if !strings.Contains(seen.complaint, wrong.complaint) {
-						t.Errorf("got %q; want a complaint with %q", seen.complaint, wrong.complaint)
-					}
-					time.Sleep(2 * grace) // lets a hung Write end
-				})
-			})
+			t.Run(wrong.fault, func(t *testing.T) { wantComplaint(t, subject(wrong.write), clause, wrong.complaint) })
 		}
 		if !tried {
 			t.Errorf("no wrong sink tries the clause %q", clause.name)

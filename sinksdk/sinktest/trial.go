@@ -111,14 +111,17 @@ func (tr *trial) write(ctx context.Context, records []sinksdk.Record) error {
 }
 
 // deliver writes good records, in batches within the sink's limits.
-func (tr *trial) deliver(records []sinksdk.Record) {
+func (tr *trial) deliver(records []sinksdk.Record) { tr.must(tr.tryDeliver(records)) }
+
+func (tr *trial) tryDeliver(records []sinksdk.Record) error {
 	for len(records) > 0 {
 		batch := tr.within(records)
 		if err := tr.write(tr.t.Context(), batch); err != nil {
-			tr.t.Fatalf("writing %d good records: %v", len(batch), err)
+			return fmt.Errorf("writing %d good records: %w", len(batch), err)
 		}
 		records = records[len(batch):]
 	}
+	return nil
 }
 
 // within returns as many of the records as one batch may hold.
