@@ -15,7 +15,7 @@ func (w *world) audit(drained bool) {
 	defer w.mu.Unlock()
 	files := w.readSegments()
 	for _, d := range w.sinks {
-		letters, cursors := w.deadLetters(d), map[int]position{}
+		letters, cursors := w.deadLetters(d), map[int]savedCursor{}
 		for shard := range maxShards {
 			cursors[shard], _ = parseCursor(w.content(layout.Cursor(d.name, shard)))
 		}
@@ -24,7 +24,7 @@ func (w *world) audit(drained bool) {
 			if !r.acked || outcome.stored > 0 || outcome.dropped || letters[r] {
 				continue
 			}
-			cursor := cursors[r.block.segment.shard]
+			cursor := cursors[r.block.segment.shard].position
 			if s := r.block.segment; !drained && !cursor.hasPassed(r) {
 				outcome.untraceable = outcome.untraceable || s.removed && !showsGap(s, cursor, files) || outcome.missed && !w.showsFreeing(s, files)
 			}
@@ -91,13 +91,16 @@ func (w *world) checkOrder(d *destination) {
 }
 
 func (w *world) deadLetters(d *destination) map[*record]bool {
-	dead := map[*record]bool{}
+	dead, waiting := map[*record]bool{}, map[*record]bool{}
 	for _, letter := range w.readLetters(d) {
 		r := w.recognize(letter.payload)
 		if r == nil || len(letter.reason) == 0 || !d.outcomeOf(r).rejected {
 			w.violatef(nothingVanishes, "the dead letter %s has no reason, or %s never rejected those bytes", letter.id, d.name)
 		}
-		dead[r] = true
+		if r != nil && !letter.requeued && waiting[r] && !d.mayComeLate(r) {
+			w.violatef(noDuplicates, "%s has a second dead letter for %s: %s", d.name, r, letter.id)
+		}
+		dead[r], waiting[r] = true, waiting[r] || !letter.requeued
 	}
 	return dead
 }

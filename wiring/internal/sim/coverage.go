@@ -40,7 +40,20 @@ const (
 	sawMissedWarning    event = "warning of what a returning sink missed"
 	sawHang             event = "disk hangs for over 30 s"
 	sawSkip             event = "skipped record"
+
+	sawSeveralPending           event = "cursor with several pending ranges"
+	sawResentUnderOtherInFlight event = "range sent again after in-flight changed"
+	sawGap                      event = "record left out of a batch"
+	sawBlame                    event = "record blamed by an unstick"
+	sawUnstickSplit             event = "stable batch split by an unstick"
+	sawUnstickClear             event = "unstick that clears a hold with a dead letter"
+	sawUnstickOutage            event = "unstick that ends at an outage"
+	sawUnstickTimeOut           event = "unstick that ends at a time-out"
+	sawUnstickAbandoned         event = "unstick that nobody waits for"
+	sawCrashInUnstick           event = "crash in an unstick"
 )
+
+func outOfOrder(kind dedup) event { return event("out of order at a sink of the kind " + kind) }
 
 func panicIn(stage stages.Stage) event { return event("panic in " + stage.String()) }
 
@@ -86,6 +99,8 @@ func (t *coverage) missed() (missed []string) {
 		sawDamageReport, sawRequeue, sawRequeuedDelivery, sawDrop, sawSinkRetired, sinkRejects,
 		sawRetryAcked, sawReconnect, sawHangUp, sawHangUpInFrame, sawHTTPAck, sawHTTPRefusal, sawFrameWait, sawOverdraft, sawBatchReadAgain,
 		sawLetterReport, sawWriteBack, sawReturnToHeld, sawMissedWarning, sawHang, sawSkip, movesFolder,
+		sinkRejectsEach, sinkTooSlow, sinkFailsOnRecord, outOfOrder(byStableKey), outOfOrder(byID), sawSeveralPending, sawResentUnderOtherInFlight, sawGap,
+		sawBlame, sawUnstickSplit, sawUnstickClear, sawUnstickOutage, sawUnstickTimeOut, sawUnstickAbandoned, sawCrashInUnstick,
 	}
 	wanted = append(wanted, removals...)
 	for _, fault := range mediaFaults {

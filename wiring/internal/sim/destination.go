@@ -11,11 +11,12 @@ import (
 // dedup is how a destination recognizes records that it has already stored.
 type dedup string
 
-// Each is the scheme of a kind of sink.
+// Each begins the name of a kind of sink.
 const (
 	noDedup     dedup = "plain"
 	byMark      dedup = "marks"
 	byStableKey dedup = "stable"
+	byID        dedup = "ids"
 )
 
 // destination is the system that a sink writes to. The world's mutex guards it.
@@ -25,12 +26,20 @@ type destination struct {
 	// since is the serial number of the first record that it must get.
 	since  int
 	limits sinksdk.Limits
+	optIns
 
 	outcomes map[*record]*outcome
 	marks    map[sinksdk.Run]uint64
-	keys     map[string]bool
+	keys     map[idRange]bool
 	requeued map[sinksdk.ID]*record
 	rows     int
+	offers   map[sinksdk.ID]*offer
+	ranges   []*sentRange
+
+	// unsticks counts the commands that have ended, and unstuckIn is the life of the last.
+	unsticks, unstuckIn int
+	// owesWarning says that the one that is running has split a stable batch.
+	isUnsticking, owesWarning bool
 
 	// harmedCursors has, by path, the life in which each was last harmed.
 	harmedCursors map[string]int
@@ -44,9 +53,13 @@ type destination struct {
 // outcome is what became of a record at one destination.
 type outcome struct {
 	stored int
-	// row is its place in the order of arrival, or 0 if it came by a requeue.
+	// row is its place in the order of arrival, or 0 if it came by a requeue or
+	// with writes in flight.
 	row               int
 	rejected, dropped bool
+	// blamed and wasSplit say that an unstick made it a dead letter, or changed its
+	// batch's key. It may have been stored before that.
+	blamed, wasSplit bool
 	// maySkip says that an operator asked to give it up, and skipped that the log confirms it.
 	maySkip, skipped bool
 	// missed says that it was freed while the sink was out of the settings.
@@ -61,8 +74,8 @@ func (w *world) addSink(kind dedup) {
 	d := &destination{
 		name: fmt.Sprintf("%s%d", kind, w.lives*10+len(w.sinks)), dedup: kind, since: len(w.records),
 		limits:   sinksdk.Limits{Records: 100, Bytes: 1 << 20, Linger: time.Millisecond},
-		outcomes: map[*record]*outcome{}, marks: map[sinksdk.Run]uint64{}, keys: map[string]bool{}, requeued: map[sinksdk.ID]*record{},
-		harmedCursors: map[string]int{},
+		outcomes: map[*record]*outcome{}, marks: map[sinksdk.Run]uint64{}, keys: map[idRange]bool{}, requeued: map[sinksdk.ID]*record{},
+		harmedCursors: map[string]int{}, offers: map[sinksdk.ID]*offer{},
 	}
 	w.sinks, w.prepared = append(w.sinks, d), false
 }
@@ -72,8 +85,11 @@ func (w *world) sinkNamed(name string) *destination {
 }
 
 func (d *destination) url() string {
-	return fmt.Sprintf("%s://#name=%s&batch-records=%d&batch-bytes=%d&linger=%s&timeout=%s",
-		d.dedup, d.name, d.limits.Records, d.limits.Bytes, d.limits.Linger, sinkTimeout)
+	url := fmt.Sprintf("%s://#batch-records=%d&batch-bytes=%d&linger=%s&timeout=%s", d.name, d.limits.Records, d.limits.Bytes, d.limits.Linger, sinkTimeout)
+	if d.inFlight > 0 {
+		url += fmt.Sprintf("&in-flight=%d", d.inFlight)
+	}
+	return url
 }
 
 func (d *destination) outcomeOf(r *record) *outcome {
@@ -83,26 +99,35 @@ func (d *destination) outcomeOf(r *record) *outcome {
 	return d.outcomes[r]
 }
 
-// known returns how many of a batch's leading records it would skip.
-func (d *destination) known(batch sinksdk.Batch) int {
-	first := batch.Records[0].ID
-	switch mark := d.marks[first.Run()]; {
-	case d.dedup == byStableKey && d.keys[batch.Key()]:
-		return len(batch.Records)
-	case d.dedup == byMark && mark >= first.Seq():
-		return min(len(batch.Records), int(mark-first.Seq()+1))
+// has reports whether it would skip the record at that index of a batch.
+func (d *destination) has(batch sinksdk.Batch, index int) bool {
+	switch id := batch.Records[index].ID; d.dedup {
+	case byStableKey:
+		return d.keys[rangeOf(batch)]
+	case byID:
+		return d.keys[idRange{id, id}]
+	case byMark:
+		return id.Seq() <= d.marks[id.Run()]
 	}
-	return 0
+	return false
 }
 
 // identify returns a batch's records, or nil if the batch is not as promised.
 func (w *world) identify(d *destination, batch sinksdk.Batch) (records []*record) {
 	for i, got := range batch.Records {
 		first, r := batch.Records[0].ID, w.recognize(got.Payload)
+		next := first
+		if i > 0 {
+			next = first.Run().ID(batch.Records[i-1].ID.Seq() + 1)
+		}
+		if d.gaps && got.ID.Run() == next.Run() && got.ID.Seq() > next.Seq() {
+			w.checkGap(d, next, got.ID)
+			next = got.ID
+		}
 		switch {
 		case r == nil || r.block == nil:
 			w.violatef(sinkContract, "%s got %s, whose bytes nobody pushed", d.name, got.ID)
-		case got.ID != first.Run().ID(first.Seq()+uint64(i)):
+		case got.ID != next:
 			w.violatef(sinkContract, "%s got a batch that is not one range: %s", d.name, batch.Key())
 		case !r.block.isSynced() && !r.block.segment.recovered:
 			w.violatef(sinkContract, "%s got %s, which a crash could undo", d.name, r)
@@ -128,10 +153,12 @@ func (d *destination) mayComeLate(r *record) bool {
 }
 
 func (d *destination) mayStoreAgain(r *record, id sinksdk.ID) bool {
-	switch {
+	switch outcome := d.outcomeOf(r); {
+	case outcome.wasSplit, outcome.blamed && id != r.id:
+		return true
 	case d.mayRepeat(r):
-		// A mark cannot know a record that came under the new ID of a requeue.
-		return d.dedup != byMark || d.outcomeOf(r).rejected
+		// A mark or an ID cannot show a record that came under the new ID of a requeue.
+		return d.dedup != byMark && d.dedup != byID || outcome.rejected
 	case d.dedup == byStableKey:
 		// Damage inside a range changes the keys of what is left of it.
 		return r.serial >= d.leftAt && (r.block.segment.run.damaged || id != r.id && d.requeueHarmed)
@@ -141,8 +168,11 @@ func (d *destination) mayStoreAgain(r *record, id sinksdk.ID) bool {
 
 // store takes the leading records of a batch, one for each of records.
 func (w *world) store(d *destination, batch sinksdk.Batch, records []*record) {
-	for i := d.known(batch); i < len(records); i++ {
-		r, id := records[i], batch.Records[i].ID
+	for i, r := range records {
+		if d.has(batch, i) {
+			continue
+		}
+		id := batch.Records[i].ID
 		outcome := d.outcomeOf(r)
 		outcome.stored++
 		if outcome.stored > 1 && !d.mayStoreAgain(r, id) {
@@ -151,12 +181,21 @@ func (w *world) store(d *destination, batch sinksdk.Batch, records []*record) {
 		d.rows++
 		if id != r.id {
 			w.coverage.seen[sawRequeuedDelivery]++
-		} else if outcome.stored == 1 && !d.mayComeLate(r) {
+		} else if outcome.stored == 1 && !d.mayComeLate(r) && d.isSerial() {
 			outcome.row = d.rows
 		}
+		switch {
+		case d.dedup == byMark:
+			w.checkMarkPasses(d, id)
+		case !d.isSerial() && id.Seq() < d.marks[id.Run()]:
+			w.coverage.seen[outOfOrder(d.dedup)]++
+		}
 		d.marks[id.Run()] = id.Seq()
+		if d.dedup == byID {
+			d.keys[idRange{id, id}] = true
+		}
 	}
 	if len(records) == len(batch.Records) {
-		d.keys[batch.Key()] = true
+		d.keys[rangeOf(batch)] = true
 	}
 }

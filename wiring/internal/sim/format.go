@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 )
@@ -74,14 +75,36 @@ func (p position) hasPassed(r *record) bool {
 	return r.block.segment.number < p.segment || r.id.Run() == p.run && r.id.Seq() <= p.seq
 }
 
-func parseCursor(content []byte) (newest position, isSound bool) {
+// savedCursor also has the last sequence number of each pending batch.
+type savedCursor struct {
+	position
+	pending []uint64
+}
+
+func (c savedCursor) isPending(r idRange) bool {
+	ends := append([]uint64{c.seq}, c.pending...)
+	at := slices.Index(ends, r.last.Seq())
+	return c.run == r.first.Run() && at > 0 && ends[at-1]+1 == r.first.Seq()
+}
+
+func parseCursor(content []byte) (newest savedCursor, isSound bool) {
 	const slotSize, slotStride = 64, 512
 	var generation uint64
 	for at := 0; at+slotSize <= len(content); at += slotStride {
-		slot := content[at : at+slotSize]
-		if string(slot[:4]) == "PSCU" && le.Uint32(slot[4:]) == crc32.Checksum(slot[8:], castagnoli) && le.Uint64(slot[24:]) >= generation {
-			newest, isSound = position{le.Uint64(slot[32:]), sinksdk.Run(slot[14:24]), le.Uint64(slot[40:])}, true
-			generation = le.Uint64(slot[24:])
+		slot, later := content[at:at+slotSize], content[at+slotSize:]
+		later = later[:min(len(later), 4*int(slot[56]))]
+		if string(slot[:4]) != "PSCU" || le.Uint32(slot[4:]) != crc32.Checksum(slot[8:], castagnoli) ||
+			le.Uint32(slot[60:]) != crc32.Checksum(later, castagnoli) || le.Uint64(slot[24:]) < generation {
+			continue
+		}
+		newest, isSound = savedCursor{position: position{le.Uint64(slot[32:]), sinksdk.Run(slot[14:24]), le.Uint64(slot[40:])}}, true
+		generation = le.Uint64(slot[24:])
+		if end := le.Uint64(slot[48:]); end > 0 {
+			newest.pending = []uint64{end}
+			for length := range slices.Chunk(later, 4) {
+				end += uint64(le.Uint32(length))
+				newest.pending = append(newest.pending, end)
+			}
 		}
 	}
 	return newest, isSound
@@ -91,6 +114,7 @@ func parseCursor(content []byte) (newest position, isSound bool) {
 type letter struct {
 	id              sinksdk.ID
 	requeued        bool
+	rejectedAt      time.Time
 	reason, payload []byte
 	offset, end     int64
 }
@@ -110,7 +134,7 @@ func parseLetters(path string, content []byte) (letters []letter) {
 			continue
 		}
 		letters = append(letters, letter{
-			id: sinksdk.ID(b[16:32]), requeued: sinksdk.ID(b[32:48]) != sinksdk.ID{},
+			id: sinksdk.ID(b[16:32]), requeued: sinksdk.ID(b[32:48]) != sinksdk.ID{}, rejectedAt: time.UnixMicro(int64(le.Uint64(b[56:]))),
 			reason: b[headerSize:reasonEnd], payload: b[reasonEnd:size], offset: int64(at), end: int64(at + size),
 		})
 		at += size - 1

@@ -42,8 +42,8 @@ type life struct {
 	bytesAtBoot int64
 
 	started, sinksDown atomic.Bool
-	// faultsOff turns off every fault but media damage.
-	faultsOff atomic.Bool
+	// faultsOff turns off every fault but media damage and odd records, and oddMended those records.
+	faultsOff, oddMended atomic.Bool
 	// ending is done once the process is dying, stopping or has panicked.
 	ending   context.Context
 	beginEnd context.CancelFunc
@@ -78,6 +78,7 @@ func (w *world) boot(p plan) *life {
 	settings := w.settings
 	for _, d := range w.sinks {
 		settings.Sinks = append(settings.Sinks, d.url())
+		w.disk.Notef("%s has %+v", d.name, d.optIns)
 	}
 	w.disk.Notef("life %d: %d shards, segments of %d, cap %d, %s, compact after %s, %q, %+v",
 		l.number, settings.Shards, settings.SegmentSize, settings.MaxDisk, settings.Compression, settings.CompactAfter, settings.Sinks, p)

@@ -22,17 +22,19 @@ type plan struct {
 	fullAtStart  bool
 	fillsAfter   time.Duration
 
-	sinksDown        bool
-	firstSinkWorks   bool // even while the others are down
-	sinkOdds, poison float64
-	panicIn          stages.Stage
-	panicAt          int
+	sinksDown      bool
+	firstSinkWorks bool // even while the others are down
+	opensInOutage  bool // only their writes fail
+	// The odds of a call's fault, a record that is rejected, and one that gives an ordinary error.
+	sinkOdds, poison, odd float64
+	panicIn               stages.Stage
+	panicAt               int
 
-	producers, frames int
-	httpProducers     int
-	retries           bool // one more producer resends what is refused
-	operates, skips   bool
-	length            time.Duration
+	producers, frames         int
+	httpProducers             int
+	retries                   bool // one more producer resends what is refused
+	operates, skips, unsticks bool
+	length                    time.Duration
 	// checksService ends the faults before the life ends, and expects normal service.
 	checksService bool
 	ending        ending
@@ -90,6 +92,7 @@ func (w *world) drawPlan() plan {
 			p.poison, p.sinksDown = 0.3, false
 		}
 	}
+	w.drawDeliveryFaults(&p)
 	w.focus(&p)
 	if chance(rng, 0.02) {
 		p.hang = targetedFault{call: oneOf(rng, simdisk.Sync, simdisk.Sync, simdisk.Write, simdisk.Rename), nth: 1 + rng.IntN(5), serving: true}
@@ -184,11 +187,12 @@ func (w *world) drawSettings() {
 	s.CompactAfter = oneOf(rng, 0, 0, 20*time.Millisecond, 300*time.Millisecond)
 	s.DrainOnStop = oneOf(rng, time.Millisecond, 5*time.Second)
 	for len(w.sinks) == 0 || w.seed%6 == 3 && w.lives == 0 && len(w.sinks) == 1 || len(w.sinks) < 3 && chance(rng, 0.25) {
-		w.addSink(oneOf(rng, noDedup, byMark, byMark, byStableKey, byStableKey))
+		w.addSink(oneOf(rng, noDedup, byMark, byMark, byStableKey, byStableKey, byID))
 	}
 	rng.Shuffle(len(w.sinks), func(i, j int) { w.sinks[i], w.sinks[j] = w.sinks[j], w.sinks[i] })
 	for _, d := range w.sinks {
 		d.limits.Records, d.limits.Bytes = oneOf(rng, 3, 10, 1000), oneOf(rng, 2<<10, 1<<20)
 		d.limits.Linger = oneOf(rng, 0, time.Millisecond, 25*time.Millisecond)
+		d.drawOptIns(simdisk.Dice(w.seed, d.name, w.lives))
 	}
 }

@@ -46,6 +46,9 @@ func (w *world) live(p plan) {
 		if p.skips {
 			l.clients.Go(func() { l.skip(l.rngFor("skip", 0)) })
 		}
+		if p.unsticks {
+			l.clients.Go(func() { l.unstickAtRandom(l.rngFor("unstick", 0)) })
+		}
 		if p.hang.nth > 0 {
 			l.expectHangNoticed()
 		}

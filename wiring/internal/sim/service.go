@@ -38,6 +38,7 @@ func (l *life) expectService() {
 		return
 	}
 	l.expectDrain()
+	l.oddMended.Store(true)
 	for shard := range l.settings.Shards {
 		l.expect(l.eventually(func() bool { return l.stream().Store.Refusal(shard) == nil }), recoversUnattended,
 			fmt.Sprintf("shard %d goes on refusing pushes with nothing left to deliver", shard))
@@ -56,24 +57,36 @@ func (l *life) expectService() {
 	}
 }
 
-// expectDrain waits for every backlog to empty. A sink whose dead letters are full
-// waits for an operator by design, so those letters are requeued.
+// expectDrain waits for every backlog to empty. A slow sink gets more time for as
+// long as it delivers.
 func (l *life) expectDrain() {
 	for sink, bridge := range l.stream().Bridges {
-		drained := l.eventually(func() bool {
+		for delivered := bridge.Snapshot().Delivered; !l.eventually(func() bool { return l.tend(sink) }); {
 			s := bridge.Snapshot()
-			if s.Holding && strings.Contains(s.LastError, deadletter.ErrFull.Error()) {
-				for _, other := range l.stream().Bridges {
-					// With no filter, since damaged letters take room and have no ID to list.
-					_, _ = other.ChangeLetters(l.ending, (*deadletter.Store).Requeue, deadletter.Filter{})
-				}
+			if s.Delivered == delivered {
+				l.expect(false, recoversUnattended, fmt.Sprintf("%s does not drain: %+v", l.sinks[sink].name, s))
+				break
 			}
-			return s.Backlog == 0 && !s.Holding
-		})
-		if !drained {
-			l.expect(false, recoversUnattended, fmt.Sprintf("%s does not drain: %+v", l.sinks[sink].name, bridge.Snapshot()))
+			delivered = s.Delivered
 		}
 	}
+}
+
+// tend ends the holds that wait for an operator by design, and reports whether the
+// sink has drained.
+func (l *life) tend(sink int) bool {
+	s := l.stream().Bridges[sink].Snapshot()
+	switch {
+	case l.sinks[sink].needsUnstick(s):
+		l.unstick(sink, waitLimit)
+	case s.Holding && strings.Contains(s.LastError, deadletter.ErrFull.Error()):
+		l.oddMended.Store(true)
+		for _, other := range l.stream().Bridges {
+			// With no filter, since damaged letters take room and have no ID to list.
+			_, _ = other.ChangeLetters(l.ending, (*deadletter.Store).Requeue, deadletter.Filter{})
+		}
+	}
+	return s.Backlog == 0 && !s.Holding
 }
 
 // finish is the last life: it delivers everything, dead letters too, and stops.

@@ -40,6 +40,9 @@ func (t *tap) Open(path string, mode disk.Mode) (disk.File, error) {
 			t.life.eachHarmTo(path, func(harm *harmedLetters) { harm.missed = harm.missed || harm.removedIn == t.life.number })
 		})
 	}
+	if err == nil && mode != disk.ReadOnly && strings.HasSuffix(path, letterSuffix) {
+		return &tappedLetters{File: file, life: t.life, path: path}, nil
+	}
 	isSpare := strings.HasSuffix(path, spareSuffix)
 	if err != nil || mode == disk.ReadOnly || !isSpare && !strings.HasSuffix(path, segmentSuffix) {
 		return file, err
@@ -61,6 +64,9 @@ func (t *tap) Rename(from, to string) error {
 			l.history.segmentAt(to).compacted = true
 			l.coverage.seen[sawCompaction]++
 		})
+	}
+	if strings.HasSuffix(to, letterSuffix) && !l.process.IsDead() { // a copy that was synced
+		l.noteSyncedLetters(to, parseLetters(to, l.content(from)))
 	}
 	err := t.FS.Rename(from, to)
 	l.locked(func() {

@@ -84,6 +84,7 @@ const (
 	inOrder            promise = "order"
 	noDuplicates       promise = "no duplicates"
 	recoversUnattended promise = "it starts and recovers unattended"
+	blamesRightly      promise = "only a record at fault is set aside"
 	neverSilent        promise = "never stuck in silence"
 	bounded            promise = "bounded"
 	sinkContract       promise = "the sink contract"
