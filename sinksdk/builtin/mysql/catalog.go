@@ -100,7 +100,7 @@ func (t *table) readColumns(ctx context.Context, conn connection) (contentFree [
 		if strings.Contains(creation[0][1], "CHECK (json_valid("+quote(rows[at][0])+"))") {
 			found.name = "json"
 		}
-		if t.Columns[i].Kind, err = found.kindFor(column.Source); err != nil {
+		if t.Columns[i].Type, err = found.typeFor(column.Source); err != nil {
 			return nil, fmt.Errorf("the column %q of %s is of type %s: %w", column.Name, t.name(), found.definition, err)
 		}
 		if t.types = append(t.types, found); !column.HoldsContent() {

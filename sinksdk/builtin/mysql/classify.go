@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	driver "github.com/go-sql-driver/mysql"
+
+	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
 // Error numbers that MySQL and MariaDB share, unless one is named.
@@ -23,11 +25,56 @@ const (
 	invalidCharacters      = 1300
 	wrongValueForColumn    = 1366
 	dataTooLong            = 1406
+	wrongValueForFunction  = 1411
 	noParentRow            = 1452
+	cannotConvertCharacter = 1977 // MariaDB
+	truncatedForIndex      = 3751 // MySQL
 	checkViolated          = 3819 // MySQL
 	cannotConvertString    = 3854 // MySQL
+	tooManyIndexValues     = 3905 // MySQL
+	indexValuesTooLong     = 3906 // MySQL
 	cannotConvertParameter = 3988 // MySQL
 )
+
+// The server's own limits on the time or the memory of a statement or a transaction.
+const (
+	outOfMemory              = 1037
+	outOfResources           = 1041
+	binlogCacheFull          = 1197
+	lockTableFull            = 1206
+	preventedByOption        = 1290
+	statementTimeout         = 1969 // MariaDB
+	parserMemoryExceeded     = 3170 // MySQL
+	connectionMemoryExceeded = 4082 // MySQL
+)
+
+// classify marks the error of a statement whose first record has that index.
+func (t *table) classify(err error, first int) error {
+	if !t.isRecordsFault(err) {
+		return markHeavy(err)
+	}
+	if row, known := failedRow(err); known {
+		return sinksdk.Reject(err, first+row)
+	}
+	return sinksdk.Reject(err)
+}
+
+// markHeavy takes an error from before the commit, when nothing is stored yet.
+func markHeavy(err error) error {
+	failure, ok := errors.AsType[*driver.MySQLError](err)
+	if !ok {
+		return err
+	}
+	switch failure.Number {
+	case outOfMemory, outOfResources, binlogCacheFull, lockTableFull, statementTimeout, parserMemoryExceeded, connectionMemoryExceeded:
+		return sinksdk.TooHeavy(err)
+	case preventedByOption: // a read-only server has the same number
+		if strings.Contains(failure.Message, "-mem-used") {
+			return sinksdk.TooHeavy(err)
+		}
+	}
+	return err
+}
 
 func alteredValue(number uint16) bool {
 	return slices.Contains([]uint16{outOfRange, dataTruncated, wrongValue, invalidCharacters, wrongValueForColumn, dataTooLong}, number)
@@ -57,7 +104,8 @@ func (t *table) isRecordsFault(err error) bool {
 		_, rest, _ := strings.Cut(failure.Message, " FOREIGN KEY (")
 		columns, _, shown := strings.Cut(rest, ") REFERENCES ")
 		return !shown || slices.ContainsFunc(t.contentColumns, func(name string) bool { return strings.Contains(columns, quote(name)) })
-	case rowTooLarge, checkViolated, cannotConvertString, cannotConvertParameter:
+	case rowTooLarge, checkViolated, cannotConvertString, cannotConvertParameter, cannotConvertCharacter,
+		wrongValueForFunction, truncatedForIndex, tooManyIndexValues, indexValuesTooLong:
 		return true
 	}
 	class := string(failure.SQLState[:2])
@@ -66,7 +114,8 @@ func (t *table) isRecordsFault(err error) bool {
 
 var rowNumber = regexp.MustCompile(` at row ([1-9]\d*)$`)
 
-// failedRow returns the index of the row that an error's message names.
+// failedRow returns the index of the row that an error's message names. It may
+// count the rows of a trigger's own statement.
 func failedRow(err error) (index int, known bool) {
 	match := rowNumber.FindStringSubmatch(err.Error())
 	if match == nil {

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -30,11 +31,39 @@ func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
 			return sinksdk.Reject(err, start+rows)
 		}
 		if err := s.execute(ctx, values, rows); err != nil {
-			return s.blame(ctx, err, records[start:start+rows], start)
+			return s.table.classify(err, start)
 		}
 		start += rows
 	}
 	return nil
+}
+
+// Try needs a savepoint although a statement that fails undoes itself: the rows may
+// take several, and one that only gets a note has not failed.
+func (s *session) Try(ctx context.Context, records []sinksdk.Record) error {
+	if err := s.conn.run(ctx, "SAVEPOINT trial"); err != nil {
+		return err
+	}
+	err := s.Insert(ctx, records)
+	if sinksdk.Classify(err).Rejected {
+		return cmp.Or(s.conn.run(ctx, "ROLLBACK TO trial"), err)
+	}
+	return err
+}
+
+// row returns a record's values, and the most that they add to a packet.
+func (s *session) row(record *sinksdk.Record) (row [][]byte, size int, err error) {
+	// Checked here, since MariaDB lets some broken UTF-8 and JSON through.
+	if row, err = s.mapper.CheckedRow(record); err != nil {
+		return nil, 0, err
+	}
+	for _, value := range row {
+		size += len(value) + valueOverhead
+	}
+	if size > s.maxPacket-packetOverhead {
+		return nil, 0, fmt.Errorf("a row of %d bytes does not fit the server's max_allowed_packet of %d", size, s.maxPacket)
+	}
+	return row, size, nil
 }
 
 // fillStatement returns the values of as many rows as fit one statement. An
@@ -42,26 +71,19 @@ func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
 func (s *session) fillStatement(records []sinksdk.Record) (values []any, rows int, err error) {
 	room := min(s.maxPacket-packetOverhead, sqlsink.MaxSend)
 	for ; rows < len(records); rows++ {
-		// Checked here, since MariaDB lets some broken UTF-8 and JSON through.
-		row, err := s.mapper.CheckedRow(&records[rows])
+		row, size, err := s.row(&records[rows])
 		if err != nil {
 			return nil, rows, err
 		}
-		before, size := len(values), 0
+		room -= size
+		if rows > 0 && (room < 0 || len(values)+len(row) > maxValues) {
+			break
+		}
 		for i, value := range row {
-			if value, err = s.table.types[i].exact(value); err != nil {
-				return nil, rows, fmt.Errorf("the value for the column %q %w", s.table.Columns[i].Name, err)
-			}
 			if !s.table.Columns[i].HoldsContent() {
 				value = bytes.Clone(value) // the mapper reuses its memory
 			}
-			values, size = append(values, value), size+len(value)+valueOverhead
-		}
-		if size > s.maxPacket-packetOverhead {
-			return nil, rows, fmt.Errorf("a row of %d bytes does not fit the server's max_allowed_packet of %d", size, s.maxPacket)
-		}
-		if room -= size; room < 0 && rows > 0 || len(values) > maxValues {
-			return values[:before], rows, nil
+			values = append(values, value)
 		}
 	}
 	return values, rows, nil
@@ -80,38 +102,4 @@ func (s *session) execute(ctx context.Context, values []any, rows int) error {
 		}
 	}
 	return err
-}
-
-// blame marks the error of a statement whose first record has that index.
-func (s *session) blame(ctx context.Context, cause error, records []sinksdk.Record, first int) error {
-	if !s.table.isRecordsFault(cause) {
-		return cause
-	}
-	if len(records) == 1 {
-		return sinksdk.Reject(cause, first)
-	}
-	suspect, known := failedRow(cause)
-	if !known || suspect >= len(records) {
-		return sinksdk.Reject(cause)
-	}
-	// The number may count the rows of a trigger's own statement, so the
-	// suspect is tried alone, in a transaction that is rolled back too.
-	values, rows, err := s.fillStatement(records[suspect : suspect+1])
-	if err == nil {
-		err = s.Rollback(ctx) // BEGIN alone would commit
-	}
-	if err == nil {
-		err = s.conn.run(ctx, "BEGIN")
-	}
-	if err != nil {
-		return err
-	}
-	switch err := s.execute(ctx, values, rows); {
-	case err == nil:
-		return sinksdk.Reject(cause)
-	case s.table.isRecordsFault(err):
-		return sinksdk.Reject(err, first+suspect)
-	default:
-		return err
-	}
 }

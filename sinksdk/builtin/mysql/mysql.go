@@ -16,7 +16,13 @@ import (
 
 // Factory serves mysql:// URLs.
 func Factory() sinksdk.Factory {
-	return sinksdk.Factory{Scheme: "mysql", Options: append(sqlsink.Options(), tlsfiles.Options()...), New: newSink}
+	return sinksdk.Factory{
+		Scheme:          "mysql",
+		Options:         append(sqlsink.Options(), tlsfiles.Options()...),
+		AdaptiveBatches: true,
+		Gaps:            true,
+		New:             newSink,
+	}
 }
 
 func newSink(config sinksdk.Config) (sinksdk.Sink, error) {

@@ -98,6 +98,8 @@ func testOnALaxServer(t *testing.T, start func(testing.TB, ...string) *testbed.M
 			d.want("SELECT payload FROM t", "one\ntwo")
 		})
 	}
+	run("RejectsWhatAFunctionOrAnIndexCannotTake", rejectsWhatAFunctionOrAnIndexCannotTake)
+	run("CallsTheServersOwnLimitTooHeavy", callsTheServersOwnLimitTooHeavy)
 	run("StoresExactlyOrRejects", storesExactlyOrRejects)
 	run("RejectsOnlyTheRecordPastThePacketLimit", rejectsOnlyTheRecordPastThePacketLimit)
 	run("DoesNotBlameTheRowThatATriggerNames", doesNotBlameTheRowThatATriggerNames)
@@ -142,16 +144,53 @@ func storesExactlyOrRejects(t *testing.T, d database) {
 					if err := sink.Write(t.Context(), batch); !sinksdk.Classify(err).Rejected {
 						t.Errorf("%.20s alone: got %v, want a rejection", bad, err)
 					}
-					err := sink.Write(t.Context(), sinktest.Batch(good, string(batch.Records[0].Payload), good))
-					if outcome := sinksdk.Classify(err); !outcome.Rejected || len(outcome.Indexes) > 0 && !slices.Equal(outcome.Indexes, []int{1}) {
-						t.Errorf("%.20s among others: got %v, %+v", bad, err, outcome)
-					}
+					expect.Rejection(t, sink.Write(t.Context(), sinktest.Batch(good, string(batch.Records[0].Payload), good)), 1)
 				}
 				expect.NoError(t, sink.Write(t.Context(), sinktest.Batch(good)))
 			}
 			d.want("SELECT v FROM t", c.stored+"\n"+c.stored)
 		})
 	}
+}
+
+func (d database) isMariaDB() bool { return strings.Contains(d.sql("SELECT version()"), "MariaDB") }
+
+func rejectsWhatAFunctionOrAnIndexCannotTake(t *testing.T, d database) {
+	type refusal struct{ number, columns, good, bad string }
+	cases := []refusal{{"1411", "v text, day date AS (str_to_date(v, '%d.%m.%Y')) STORED", `"24.12.2026"`, `"soon"`}}
+	if !d.isMariaDB() {
+		var many []string
+		for n := range 20_000 {
+			many = append(many, fmt.Sprint(n))
+		}
+		cases = append(cases,
+			refusal{"3751", "v text, INDEX ((CAST(v AS DECIMAL(4, 1))))", `"1.5"`, `"1.55"`},
+			refusal{"3905", "v json, INDEX ((CAST(v AS UNSIGNED ARRAY)))", "[1]", "[" + strings.Join(many, ",") + "]"})
+	}
+	for _, c := range cases {
+		d.sql("DROP TABLE IF EXISTS t; CREATE TABLE t (" + c.columns + ") ENGINE InnoDB")
+		err := attempt(t, d.url()+"&fields=v", sinktest.Batch(`{"v":`+c.good+`}`, `{"v":`+c.bad+`}`))
+		expect.Rejection(t, err, 1)
+		if !strings.Contains(err.Error(), "Error "+c.number) {
+			t.Errorf("got %v, want the error %s", err, c.number)
+		}
+	}
+}
+
+func callsTheServersOwnLimitTooHeavy(t *testing.T, d database) {
+	d.sql("CREATE TABLE t (payload longtext) ENGINE InnoDB")
+	setting, limit, cause, heavy := "max_binlog_cache_size", "65536", "max_binlog_cache_size", strings.Repeat("x", 200_000)
+	if d.isMariaDB() {
+		d.sql("CREATE TRIGGER slow BEFORE INSERT ON t FOR EACH ROW SET @slept = sleep(NEW.payload)")
+		setting, limit, cause, heavy = "max_statement_time", "2", "max_statement_time", "60"
+	}
+	d.sql("SET GLOBAL " + setting + " = " + limit)
+	defer d.sql("SET GLOBAL " + setting + " = DEFAULT")
+	sink, batch := sinktest.Open(t, mysql.Factory(), d.url()), sinktest.Batch("0", heavy, "0")
+	expect.Outcome(t, sink.Write(t.Context(), batch), sinksdk.Outcome{TooHeavy: true}, cause)
+	d.want("SELECT count(*) FROM t", "0")
+	expect.NoError(t, sink.Write(t.Context(), sinksdk.Batch{Records: batch.Records[:1]}))
+	d.want("SELECT * FROM t", "0")
 }
 
 func rejectsOnlyTheRecordPastThePacketLimit(t *testing.T, d database) {
@@ -169,7 +208,7 @@ func rejectsOnlyTheRecordPastThePacketLimit(t *testing.T, d database) {
 func doesNotBlameTheRowThatATriggerNames(t *testing.T, d database) {
 	d.sql(`CREATE TABLE t (payload text) ENGINE InnoDB; CREATE TABLE audit (payload varchar(3)) ENGINE InnoDB;
 		SET sql_mode = STRICT_ALL_TABLES; CREATE TRIGGER copy BEFORE INSERT ON t FOR EACH ROW INSERT INTO audit VALUES (NEW.payload)`)
-	expect.Rejection(t, attempt(t, d.url(), sinktest.Batch("one", "two", "three")))
+	expect.Rejection(t, attempt(t, d.url(), sinktest.Batch("one", "two", "three", "six", "seven")), 2, 4)
 	d.want("SELECT count(*) FROM t UNION ALL SELECT count(*) FROM audit", "0\n0")
 }
 

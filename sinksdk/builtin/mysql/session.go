@@ -27,8 +27,9 @@ var sessionSettings = []string{
 	// error or at least a note, and a commit must only commit.
 	`SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION',
 		sql_notes = 1, time_zone = '+00:00', completion_type = 0, autocommit = 1`,
-	// Frees the mark if this host vanishes in a transaction. Only MariaDB has it.
-	`/*M!100300 SET SESSION idle_transaction_timeout = 60 */`,
+	// Frees the mark if this host vanishes in a transaction. The sink closes an idle
+	// connection sooner than this.
+	fmt.Sprintf(`SET SESSION wait_timeout = %.0f, net_read_timeout = %.0[1]f`, sqlsink.AbandonedAfter.Seconds()),
 }
 
 func newSession(ctx context.Context, conn connection, target sqlsink.Target, sink string, log *zap.Logger) (*session, error) {
@@ -55,7 +56,7 @@ func newSession(ctx context.Context, conn connection, target sqlsink.Target, sin
 	if s.table, err = prepareTable(ctx, conn, target); err != nil {
 		return nil, err
 	}
-	s.mapper = sqlsink.NewMapper(s.table.Target, timeLayout)
+	s.mapper = sqlsink.NewMapper(s.table.Target, timeLayout, s.table.spell)
 	return s, s.prepareMarks(ctx)
 }
 
@@ -93,7 +94,7 @@ func (s *session) Begin(ctx context.Context, run sinksdk.Run) (mark uint64, err 
 func (s *session) Commit(ctx context.Context, run sinksdk.Run, mark uint64) error {
 	_, err := s.moveMark.ExecContext(ctx, mark, run.String(), s.sink, s.table.Table)
 	if err != nil {
-		return err
+		return markHeavy(err) // the mark's row may be the one too many for the binary log's cache
 	}
 	return s.conn.run(ctx, "COMMIT")
 }
@@ -102,7 +103,7 @@ func (s *session) Rollback(ctx context.Context) error { return s.conn.run(ctx, "
 
 func (s *session) Malformed(record *sinksdk.Record) error {
 	defer s.mapper.Reset()
-	_, _, err := s.fillStatement([]sinksdk.Record{*record})
+	_, _, err := s.row(record)
 	return err
 }
 

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/values"
 )
 
 const timeLayout = "2006-01-02 15:04:05.999999"
@@ -21,8 +22,8 @@ type columnType struct {
 
 func (c columnType) is(names ...string) bool { return slices.Contains(names, c.name) }
 
-// kindFor says how to fill the column, or why it cannot be filled.
-func (c columnType) kindFor(source sqlsink.Source) (sqlsink.Kind, error) {
+// typeFor says how to fill the column, or why it cannot be filled.
+func (c columnType) typeFor(source sqlsink.Source) (values.Type, error) {
 	isText := c.is("varchar", "tinytext", "text", "mediumtext", "longtext")
 	isBytes := c.is("varbinary", "tinyblob", "blob", "mediumblob", "longblob")
 	switch source {
@@ -30,24 +31,32 @@ func (c columnType) kindFor(source sqlsink.Source) (sqlsink.Kind, error) {
 		holdsHex := (isText || c.is("char")) && c.length >= 32
 		holdsBytes := isBytes && c.length >= 16 || c.is("binary") && c.length == 16
 		if !holdsHex && !holdsBytes {
-			return 0, errors.New("an ID needs BINARY(16) or text of 32 characters")
+			return values.Type{}, errors.New("an ID needs BINARY(16) or text of 32 characters")
 		}
 	case sqlsink.FromTime:
 		if !c.is("datetime", "timestamp") {
-			return 0, errors.New("a time needs DATETIME or TIMESTAMP")
+			return values.Type{}, errors.New("a time needs DATETIME or TIMESTAMP")
 		}
 	case sqlsink.FromPayload:
 		if !isText && !isBytes && !c.is("json") {
-			return 0, errors.New("a whole record needs a BLOB, TEXT, VARBINARY, VARCHAR or JSON type")
+			return values.Type{}, errors.New("a whole record needs a BLOB, TEXT, VARBINARY, VARCHAR or JSON type")
 		}
 	}
-	switch {
-	case c.is("json"):
-		return sqlsink.JSON, nil
-	case isBytes || c.is("binary"):
-		return sqlsink.Bytes, nil
+	if isBytes || c.is("binary") {
+		return values.Type{Kind: values.Bytes}, nil
 	}
-	return sqlsink.Text, nil
+	known := knownTypes[c.name]
+	known.Unsigned = known.Kind == values.Integer && (c.is("bit") || strings.Contains(c.definition, "unsigned"))
+	return known, nil
+}
+
+// Any other type is text for the server to parse.
+var knownTypes = map[string]values.Type{
+	"json":    {Kind: values.JSON},
+	"tinyint": {Kind: values.Integer, Bits: 8}, "smallint": {Kind: values.Integer, Bits: 16}, "mediumint": {Kind: values.Integer, Bits: 24},
+	"int": {Kind: values.Integer, Bits: 32}, "bigint": {Kind: values.Integer, Bits: 64}, "bit": {Kind: values.Integer, Bits: 64},
+	"float": {Kind: values.Number}, "double": {Kind: values.Number}, "decimal": {Kind: values.Number},
+	"datetime": {Kind: values.Timestamp}, "timestamp": {Kind: values.Timestamp}, "date": {Kind: values.Date},
 }
 
 func (c columnType) placeholder() string {
@@ -62,47 +71,39 @@ var (
 	fullYear    = regexp.MustCompile(`^\d{4}$`)
 )
 
-// exact refuses the values that the server would alter without even a note,
-// and respells those of JSON that it would not understand.
-func (c columnType) exact(value []byte) ([]byte, error) {
-	if value == nil {
-		return nil, nil
+// spell respells the values of JSON that the server would not understand.
+func (t *table) spell(column int, value values.Value) ([]byte, error) {
+	switch {
+	case value.Form == values.IsBool:
+		return strconv.AppendInt(nil, value.Int, 10), nil
+	case value.Form == values.IsTime:
+		return value.Time.UTC().AppendFormat(make([]byte, 0, len(timeLayout)), timeLayout), nil
+	case value.Form == values.IsText && t.Columns[column].Kind == values.Integer:
+		return nil, values.ErrNotWhole // the server would round it
 	}
+	return value.Text, t.types[column].checkExact(value.Text)
+}
+
+// checkExact refuses the values that the server would alter without even a note.
+func (c columnType) checkExact(value []byte) error {
 	switch c.name {
-	case "tinyint", "smallint", "mediumint", "int", "bigint", "bit":
-		switch {
-		case string(value) == "true":
-			return []byte("1"), nil
-		case string(value) == "false":
-			return []byte("0"), nil
-		case !wholeNumber.Match(value):
-			return nil, errors.New("is not a whole number")
-		}
-		value, _, _ = bytes.Cut(value, []byte("."))
 	case "year":
 		if !fullYear.Match(value) {
-			return nil, errors.New("is not a year of four digits")
-		}
-	case "datetime", "timestamp":
-		if bytes.IndexByte(value, 'T') < 0 {
-			break
-		}
-		if moment, err := time.Parse(time.RFC3339, string(value)); err == nil {
-			return moment.UTC().AppendFormat(nil, timeLayout), nil
+			return errors.New("is not a year of four digits")
 		}
 	case "enum", "set":
 		// A number that is no member would be taken for a position.
 		if wholeNumber.Match(bytes.TrimSpace(value)) && !strings.Contains(c.definition, "'"+string(value)+"'") {
-			return nil, errors.New("is none of its members")
+			return errors.New("is none of its members")
 		}
 	case "char":
 		if bytes.HasSuffix(value, []byte(" ")) {
-			return nil, errors.New("ends in a space, which CHAR drops")
+			return errors.New("ends in a space, which CHAR drops")
 		}
 	case "binary":
 		if len(value) < c.length {
-			return nil, errors.New("is too short for BINARY, which pads it")
+			return errors.New("is too short for BINARY, which pads it")
 		}
 	}
-	return value, nil
+	return nil
 }

@@ -20,8 +20,15 @@ const (
 	// The table and its partitions.
 	family = `(SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1)))`
 
+	// Small integers whose default is computed, unless by a sequence that ends in time.
+	wideDefaults = `SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
+		WHERE attrelid = c.oid AND attgenerated = '' AND typcategory = 'N' AND attlen IN (2, 4) AND pg_get_expr(adbin, adrelid) LIKE '%(%'
+		AND NOT EXISTS (SELECT FROM pg_depend JOIN pg_sequence ON seqrelid = refobjid
+			WHERE classid = 'pg_attrdef'::regclass AND objid = d.oid AND seqmax < 2 ^ (8 * attlen - 1))`
+
 	describeTable = `SELECT n.nspname, c.relkind = 'v' OR c.relrowsecurity,
-			EXISTS (SELECT FROM pg_class WHERE relpersistence <> 'p' AND oid IN ` + family + `), current_setting('fsync')
+			EXISTS (SELECT FROM pg_class WHERE relpersistence <> 'p' AND oid IN ` + family + `), current_setting('fsync'),
+			c.relkind = 'v' OR EXISTS (` + wideDefaults + `)
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1)`
 
 	// Domains are followed down to their base type.
@@ -31,7 +38,7 @@ const (
 			UNION ALL
 			SELECT attname, atttypid, attgenerated, typbasetype, typtypmod
 			FROM col JOIN pg_type t ON t.oid = base AND typtype = 'd')
-		SELECT attname, atttypid, typname, modifier, attgenerated <> ''
+		SELECT attname, atttypid, typname, modifier, attgenerated <> '', (SELECT typname FROM pg_type WHERE oid = atttypid)
 		FROM col JOIN pg_type t ON t.oid = base AND typtype <> 'd'`
 
 	// One row for each column of each constraint or unique index, saying
@@ -42,6 +49,13 @@ const (
 			FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indisunique) AS rule (name, relation, number)
 		LEFT JOIN pg_attribute ON attrelid = relation AND attnum = number
 		WHERE relation IN ` + family
+
+	// One row for each column that a policy on this role's inserts reads.
+	describePolicies = `SELECT polpermissive, attname FROM pg_policy p
+		LEFT JOIN pg_depend ON classid = 'pg_policy'::regclass AND objid = p.oid AND refobjid = polrelid
+		LEFT JOIN pg_attribute ON attrelid = polrelid AND attnum = refobjsubid
+		WHERE polrelid = to_regclass($1) AND polcmd IN ('a', '*')
+		AND EXISTS (SELECT FROM unnest(polroles) AS r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)`
 )
 
 // prepareTable creates what is the sink's own, and checks that the table can
@@ -69,6 +83,9 @@ func prepareTable(ctx context.Context, conn *pgconn.PgConn, target sqlsink.Targe
 	if err := t.readConstraints(ctx, conn); err != nil {
 		return nil, err
 	}
+	if err := t.readPolicies(ctx, conn); err != nil {
+		return nil, err
+	}
 	return t, createIfMissing(ctx, conn, t.marksName(), marksColumns)
 }
 
@@ -94,7 +111,7 @@ func (t *table) readRelation(ctx context.Context, conn *pgconn.PgConn, log *zap.
 		return fmt.Errorf("the table %s does not exist", t.name())
 	}
 	schema, refusesCopy, unlogged, fsync := rows[0][0], rows[0][1] == "t", rows[0][2] == "t", rows[0][3]
-	t.Schema, t.takesCopy = schema, !refusesCopy && !t.IgnoreConflicts
+	t.Schema, t.takesCopy, t.defaultMayOverflow = schema, !refusesCopy && !t.IgnoreConflicts, rows[0][4] == "t"
 	if unlogged {
 		return fmt.Errorf("the table %s is unlogged, so a crash of PostgreSQL would empty it; use ALTER TABLE to SET LOGGED", t.name())
 	}
@@ -110,8 +127,11 @@ func (t *table) readColumns(ctx context.Context, conn *pgconn.PgConn) error {
 		return err
 	}
 	for _, row := range rows {
-		if name, generated := row[0], row[4] == "t"; generated {
-			t.contentColumns = append(t.contentColumns, name)
+		switch name, generated, declaredType := row[0], row[4] == "t", row[5]; {
+		case generated:
+			t.contentColumns, t.generatedTypes = append(t.contentColumns, name), append(t.generatedTypes, declaredType)
+		case !slices.ContainsFunc(t.Columns, func(c sqlsink.Column) bool { return c.Name == name }):
+			t.unfilledTypes = append(t.unfilledTypes, declaredType)
 		}
 	}
 	for i, column := range t.Columns {
@@ -121,7 +141,7 @@ func (t *table) readColumns(ctx context.Context, conn *pgconn.PgConn) error {
 		}
 		oid, _ := strconv.ParseUint(rows[at][1], 10, 32)
 		modifier, _ := strconv.Atoi(rows[at][3])
-		if t.Columns[i].Kind, err = kindOf(column.Source, rows[at][2], modifier); err != nil {
+		if t.Columns[i].Type, err = typeOf(column.Source, rows[at][2], modifier); err != nil {
 			return fmt.Errorf("the column %q of %s is of type %s: %w", column.Name, t.name(), rows[at][2], err)
 		}
 		t.types, t.baseTypes = append(t.types, uint32(oid)), append(t.baseTypes, rows[at][2])
@@ -144,5 +164,16 @@ func (t *table) readConstraints(ctx context.Context, conn *pgconn.PgConn) error 
 		contentFree[constraint] = free && (soFar || !seen)
 	}
 	t.contentFreeConstraints = contentFree
+	return err
+}
+
+func (t *table) readPolicies(ctx context.Context, conn *pgconn.PgConn) error {
+	if t.takesCopy {
+		return nil
+	}
+	rows, err := query(ctx, conn, describePolicies, t.name())
+	permits := slices.ContainsFunc(rows, func(row []string) bool { return row[0] == "t" })
+	readsContent := slices.ContainsFunc(rows, func(row []string) bool { return slices.Contains(t.contentColumns, row[1]) })
+	t.policiesJudgeContent = permits && readsContent
 	return err
 }

@@ -21,9 +21,9 @@ func (t *table) classify(err error, index ...int) error {
 	switch {
 	case !ok:
 		return err
-	case exceedsLimit(failure):
-		return sinksdk.TooLarge(err)
-	case !strings.HasPrefix(failure.Code, "22") && !strings.HasPrefix(failure.Code, "23"):
+	case slices.Contains(ownLimits, failure.Code):
+		return sinksdk.TooHeavy(err)
+	case !concernsRow(failure):
 		return err
 	}
 	if fault := t.ownFault(failure); fault != "" {
@@ -32,23 +32,51 @@ func (t *table) classify(err error, index ...int) error {
 	return sinksdk.Reject(err, index...)
 }
 
+// statement_timeout, transaction_timeout, memory, and temp_file_limit.
+var ownLimits = []string{"57014", "25P04", "53200", "53400"}
+
+// concernsRow reports whether the server refused what a row holds.
+func concernsRow(failure *pgconn.PgError) bool {
+	return strings.HasPrefix(failure.Code, "22") || strings.HasPrefix(failure.Code, "23") ||
+		failure.Routine == "ExecWithCheckOptions" || // a policy, or a view's CHECK OPTION
+		exceedsLimit(failure) || isUnparsable(failure)
+}
+
 // ownFault says what is wrong with the table, if anything is. It reads no
 // message, since servers translate them.
 func (t *table) ownFault(failure *pgconn.PgError) string {
-	switch {
-	case failure.Code == "23502" && failure.ColumnName != "" && !slices.Contains(t.contentColumns, failure.ColumnName):
+	inTrigger := strings.Contains(failure.Where, "PL/pgSQL")
+	switch routine := failure.Routine; {
+	case routine == "exec_stmt_raise":
+		return "" // a trigger chose the code, in order to reject the record
+	case failure.Code == "23502" && failure.ColumnName != "" && !slices.Contains(t.contentColumns, failure.ColumnName),
+		// A domain checks the values that the sink sends in another routine.
+		routine == "ExecEvalConstraintNotNull" && !slices.Contains(t.generatedTypes, failure.DataTypeName),
+		routine == "ExecEvalConstraintCheck" && slices.Contains(t.unfilledTypes, failure.DataTypeName) && !inTrigger:
 		return "a column that the sink does not fill needs a default"
-	case failure.Code == "23514" && failure.ConstraintName == "":
+	case routine == "ExecFindPartition" || routine == "ExecPartitionCheckEmitError":
 		return "a partition is missing"
 	case failure.Code == "2200H":
 		return "a sequence has run out"
-	case failure.Code == "22003" && (failure.Routine == "int84" || failure.Routine == "int82"):
+	case (routine == "int84" || routine == "int82") && (t.defaultMayOverflow || inTrigger):
 		// A sequence yields bigint, and these narrow it to the column.
 		return "a default has outgrown its column"
+	case failure.Code == "42501" && !t.policiesJudgeContent:
+		return "no policy lets this role insert a row for what it holds"
 	case t.contentFreeConstraints[failure.ConstraintName]:
 		return "a constraint on columns that hold nothing of the record's content is broken"
 	}
 	return ""
+}
+
+// The innermost context of an error while one value is parsed: "COPY t, line 1,
+// column v", or "unnamed portal parameter $1", in whatever language.
+var valueContext = regexp.MustCompile(`^COPY .+?, \D{1,20}\d+, |^[^"\n]* \$\d+( = |$)`)
+
+// isUnparsable recognises the types, such as ltree, hstore and tsquery, that call
+// a bad value a syntax error, a long name, a limit or an internal error.
+func isUnparsable(failure *pgconn.PgError) bool {
+	return slices.Contains([]string{"42601", "42622", "54000", "XX000"}, failure.Code) && valueContext.MatchString(failure.Where)
 }
 
 // The sources of the server that check the size of one row, index entry or

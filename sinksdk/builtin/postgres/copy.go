@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -10,20 +9,21 @@ import (
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/body"
 )
 
-// copyBuffer is the size of the driver's messages.
-const copyBuffer = 64<<10 - 5
+// copyBufferSize is the size of the driver's messages.
+const copyBufferSize = 64<<10 - 5
 
 // copyRows spells the rows while it sends them. The writers leave a failure for
-// Flush to report.
-func (s *session) copyRows(ctx context.Context, records []sinksdk.Record) error {
+// Flush to report. The statements before and after share the COPY's round trip.
+func (s *session) copyRows(ctx context.Context, records []sinksdk.Record, before, after string) error {
 	format := "binary"
 	if s.table.HasFields() {
 		format = "text"
 	}
-	statement := fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT %s)", s.table.name(), s.table.columnList(), format)
+	statement := fmt.Sprintf("%sCOPY %s (%s) FROM STDIN (FORMAT %s)%s", before, s.table.name(), s.table.columnList(), format, after)
 	var rejection error
 	err := body.Stream(func(w io.Writer) error {
-		rows := bufio.NewWriterSize(w, copyBuffer)
+		rows := s.copyBuffer
+		rows.Reset(w)
 		if format == "binary" {
 			writeBinary(rows, s.table, records)
 		} else if rejection = s.writeText(rows, records); rejection != nil {
@@ -37,7 +37,7 @@ func (s *session) copyRows(ctx context.Context, records []sinksdk.Record) error 
 	if rejection != nil {
 		return rejection
 	}
-	if index, known := failedCopyRow(err, s.table.Table); known && index < len(records) {
+	if index, known := failedCopyRow(err, s.table.Table); known {
 		return s.table.classify(err, index)
 	}
 	return s.table.classify(err)

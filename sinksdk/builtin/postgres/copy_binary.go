@@ -19,7 +19,7 @@ const (
 )
 
 // writeBinary spells records in COPY's binary format, in which neither side
-// looks for escapes. It knows the types that kindOf allows, and so no fields.
+// looks for escapes. It knows the types that typeOf allows, and so no fields.
 func writeBinary(w *bufio.Writer, t *table, records []sinksdk.Record) {
 	out := append(make([]byte, 0, 128), binaryHeader...)
 	for r := range records {

@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
-	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/values"
 )
 
 // writeText spells records in COPY's text format, in which the server parses
@@ -24,7 +24,7 @@ func (s *session) writeText(w *bufio.Writer, records []sinksdk.Record) error {
 			switch {
 			case value == nil:
 				_, _ = w.WriteString(`\N`)
-			case s.table.Columns[i].Kind == sqlsink.Bytes:
+			case s.table.Columns[i].Kind == values.Bytes:
 				_, _ = w.WriteString(`\\x`)
 				_, _ = hexWriter.Write(value)
 			default:

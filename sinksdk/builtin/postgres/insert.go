@@ -8,17 +8,18 @@ import (
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/values"
 )
 
 // rowOverhead is about what the driver keeps for a row besides its values.
 const rowOverhead = 80
 
 // insertRows serves where COPY cannot. It pipelines one execution a record of
-// the statement that Begin prepared, so the replies tell which record failed.
+// the statement that was last prepared, so the replies tell which record failed.
 func (s *session) insertRows(ctx context.Context, records []sinksdk.Record) error {
 	formats := make([]int16, len(s.table.Columns))
 	for i, column := range s.table.Columns {
-		if column.Kind == sqlsink.Bytes {
+		if column.Kind == values.Bytes {
 			formats[i] = pgproto3.BinaryFormat
 		}
 	}

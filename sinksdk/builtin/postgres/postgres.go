@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
@@ -23,6 +24,9 @@ func Factory() sinksdk.Factory {
 		Options:  sqlsink.Options(),
 		Defaults: sinksdk.Limits{Records: 50_000, Bytes: 8 << 20},
 		New:      newSink,
+
+		AdaptiveBatches: true,
+		Gaps:            true,
 	}
 }
 
@@ -69,7 +73,30 @@ func connect(ctx context.Context, config sinksdk.Config) (*pgconn.PgConn, error)
 	settings.Password = cmp.Or(password, settings.Password)
 	settings.RuntimeParams["client_encoding"] = "UTF8"
 	settings.RuntimeParams["application_name"] = cmp.Or(settings.RuntimeParams["application_name"], "penstock")
-	return pgconn.ConnectConfig(ctx, settings)
+	if settings.ConnectTimeout > 0 {
+		return pgconn.ConnectConfig(ctx, settings)
+	}
+	return connectToAny(ctx, settings)
+}
+
+// firstPatience is how long each address gets in the first round.
+const firstPatience = 2 * time.Second
+
+// connectToAny keeps a silent address from using up the time of those after it.
+// One that is only slow gets twice as long in the next round.
+func connectToAny(ctx context.Context, settings *pgconn.Config) (*pgconn.PgConn, error) {
+	var earlier error
+	for settings.ConnectTimeout = firstPatience; ; settings.ConnectTimeout *= 2 {
+		conn, err := pgconn.ConnectConfig(ctx, settings)
+		_, wasAnswered := errors.AsType[*pgconn.PgError](err)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return nil, cmp.Or(earlier, err) // a whole round says something of each address
+		case wasAnswered || !errors.Is(err, context.DeadlineExceeded):
+			return conn, err
+		}
+		earlier = err
+	}
 }
 
 func parseURL(sinkURL string) (*pgconn.Config, error) {

@@ -1,11 +1,15 @@
 package postgres_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/penstock-buffer/penstock/platform/testbed"
 	"github.com/penstock-buffer/penstock/sinksdk"
@@ -76,6 +80,15 @@ func TestOnOneServer(t *testing.T) {
 			"stack depth", `DROP TRIGGER f ON t`},
 		{"TriggerLeavesANull", `CREATE TABLE audit (who text NOT NULL); CREATE TABLE t (payload text);` + fmt.Sprintf(trigger, `INSERT INTO audit VALUES (NULL)`),
 			"needs a default", `ALTER TABLE audit ALTER who DROP NOT NULL`},
+		{"ViewLeavesADomainNull", `CREATE DOMAIN d AS text NOT NULL; CREATE TABLE base (payload d, tenant d); CREATE VIEW t AS SELECT payload FROM base`,
+			"needs a default", `ALTER TABLE base ALTER tenant SET DEFAULT 'a'`},
+		{"DefaultBreaksItsDomain", `CREATE DOMAIN d AS text CHECK (VALUE <> ''); CREATE TABLE t (payload d, tenant d DEFAULT '')`,
+			"needs a default", `ALTER TABLE t ALTER tenant SET DEFAULT 'a'`},
+		{"SequenceOutgrowsItsColumnBesideAGeneratedOne", `CREATE SEQUENCE s START 2147483648;
+			CREATE TABLE t (n integer DEFAULT nextval('s'), payload text, size integer GENERATED ALWAYS AS (length(payload)) STORED)`,
+			"outgrown", `ALTER TABLE t ALTER n TYPE bigint`},
+		{"TriggerHasASyntaxError", `CREATE TABLE t (payload text);` + fmt.Sprintf(trigger, `EXECUTE 'SELEKT $1' USING 1`),
+			"syntax error", `DROP TRIGGER f ON t`},
 	} {
 		run("HoldsWhen"+c.name, func(t *testing.T, s schema) {
 			s.sql(c.setup)
@@ -87,24 +100,56 @@ func TestOnOneServer(t *testing.T) {
 		})
 	}
 
-	for _, c := range []struct {
-		name, setup, bad string
-		indexes          []int
-	}{
-		{"Check", `CREATE TABLE t (payload text CHECK (payload <> '7'))`, "7", []int{2}},
-		{"Domain", `CREATE DOMAIN small AS jsonb CHECK (VALUE <> '7'); CREATE TABLE t (payload small)`, "7", []int{2}},
-		{"Duplicate", `CREATE TABLE t (n serial PRIMARY KEY, payload text); CREATE UNIQUE INDEX ON t (trim(payload))`, " 1", []int{2}},
-		{"GeneratedNull", `CREATE TABLE t (payload jsonb, n integer NOT NULL GENERATED ALWAYS AS (nullif(payload, '7')::integer) STORED)`, "7", []int{2}},
-		{"DeferredKey", `CREATE TABLE t (payload text UNIQUE DEFERRABLE INITIALLY DEFERRED)`, "1", nil},
+	pg.SQL(t, "postgres", "CREATE EXTENSION ltree; CREATE EXTENSION hstore")
+	incompressible := pg.SQL(t, "postgres", `SELECT string_agg(md5(n::text), '') FROM generate_series(1, 1000) n`)
+	for _, c := range []struct{ name, setup, bad string }{
+		{"Check", `CREATE TABLE t (v text CHECK (v <> '7'))`, "7"},
+		{"Domain", `CREATE DOMAIN small AS jsonb CHECK (VALUE <> '7'); CREATE TABLE t (v small, unfilled small)`, "7"},
+		{"NullForADomain", `CREATE DOMAIN d AS text NOT NULL; CREATE TABLE t (v d)`, "null"},
+		{"Duplicate", `CREATE TABLE t (n serial PRIMARY KEY, v text); CREATE UNIQUE INDEX ON t (trim(v))`, `" 1"`},
+		{"DeferredDuplicate", `CREATE TABLE t (v text UNIQUE DEFERRABLE INITIALLY DEFERRED)`, "1"},
+		{"DeferredForeignKey", `CREATE TABLE known (n integer PRIMARY KEY); INSERT INTO known VALUES (1), (2), (3), (4);
+			CREATE TABLE t (v integer REFERENCES known INITIALLY DEFERRED)`, "7"},
+		{"BesideATriggerThatNeedsDeferring", `CREATE TABLE t (v integer PRIMARY KEY CHECK (v <> 7));
+			CREATE TABLE audit (v integer REFERENCES t INITIALLY DEFERRED);` + fmt.Sprintf(trigger, `INSERT INTO audit VALUES (NEW.v)`), "7"},
+		{"BesideRowsThatNeedEarlierOnes", `CREATE TABLE t (v integer PRIMARY KEY, parent integer GENERATED ALWAYS AS (nullif(v - 1, 0)) STORED REFERENCES t)`, "7"},
+		{"GeneratedNull", `CREATE TABLE t (v jsonb, n integer NOT NULL GENERATED ALWAYS AS (nullif(v, '7')::integer) STORED)`, "7"},
+		{"GeneratedNullForADomain", `CREATE DOMAIN d AS integer NOT NULL; CREATE TABLE t (v integer, n d GENERATED ALWAYS AS (nullif(v, 7)) STORED)`, "7"},
+		{"GeneratedOverflow", `CREATE TABLE t (n serial, v bigint, small integer GENERATED ALWAYS AS (v) STORED)`, "3000000000"},
+		{"ByATrigger", `CREATE TABLE t (v integer);` + fmt.Sprintf(trigger, `IF NEW.v = 7 THEN RAISE check_violation; END IF`), "7"},
+		{"ByAView", `CREATE TABLE base (v integer); CREATE VIEW t AS SELECT * FROM base WHERE v < 7 WITH CHECK OPTION`, "7"},
+		{"Ltree", `CREATE TABLE t (v public.ltree)`, `"a..b"`},
+		{"LongLtreeLabel", `CREATE TABLE t (v public.ltree)`, `"` + strings.Repeat("a", 2000) + `"`},
+		{"Tsquery", `CREATE TABLE t (v tsquery)`, `"a & & b"`},
+		{"TooLongForAPage", `CREATE TABLE t (v text); CREATE INDEX ON t (v)`, `"` + incompressible + `"`},
+		{"TooLongForAnIndex", `CREATE TABLE t (v text); CREATE INDEX ON t (v)`, `"` + incompressible[:4000] + `"`},
 	} {
 		run("Rejects"+c.name, func(t *testing.T, s schema) {
 			s.sql(c.setup)
-			expect.Rejection(t, attempt(t, s.url(), sinktest.Batch("1", "2", c.bad, "3")), c.indexes...)
-			s.want("SELECT count(*) FROM t", "0")
+			s.wantRejectedAmong(s.url(), c.bad, "1", "2", "3", "4")
+			if !strings.Contains(c.setup, "CREATE VIEW") {
+				// Row security takes INSERTs, whose errors are not those of COPY.
+				s.sql(`TRUNCATE t CASCADE; ALTER TABLE t ENABLE ROW LEVEL SECURITY`)
+				s.wantRejectedAmong(s.url(), c.bad, "1", "2", "3", "4")
+			}
 		})
 	}
 
-	run("CallsAValuePastALimitTooLarge", valuePastALimitIsTooLarge)
+	run("RejectsABadHstore", func(_ *testing.T, s schema) {
+		s.sql(`CREATE TABLE t (v public.hstore)`)
+		for _, onConflict := range []string{"reject", "ignore"} {
+			s.sql(`TRUNCATE t`)
+			s.wantRejectedAmong(s.url()+"&on-conflict="+onConflict, `"a=>"`, `"a=>1"`, `"b=>2"`, `"c=>3"`, `"d=>4"`)
+		}
+	})
+	run("RejectsJSONThatIsTooDeep", func(t *testing.T, s schema) {
+		s.sql(`CREATE TABLE t (payload jsonb)`)
+		expect.Rejection(t, attempt(t, s.url(), sinktest.Batch("1", strings.Repeat("[", 100_000)+strings.Repeat("]", 100_000))), 1)
+	})
+	run("HoldsForAnUnfilledDomain", holdsForAnUnfilledDomain)
+	run("BlamesARecordOnlyForAPolicyOnItsContent", blamesARecordOnlyForAPolicyOnItsContent)
+	run("CallsAStatementTimeoutTooHeavy", callsAStatementTimeoutTooHeavy)
+	run("PassesOverASilentHost", passesOverASilentHost)
 	run("NeedsOnlyTheDocumentedRights", needsOnlyTheDocumentedRights)
 	run("NoticesAChangedColumn", noticesAChangedColumn)
 	run("IsNotMisledByARecordThatImitatesAnError", isNotMisledByARecordThatImitatesAnError)
@@ -113,16 +158,70 @@ func TestOnOneServer(t *testing.T) {
 	run("FillsEveryTypeOfIDColumn", fillsEveryTypeOfIDColumn)
 }
 
-func valuePastALimitIsTooLarge(t *testing.T, s schema) {
-	s.sql(`CREATE TABLE t (payload jsonb UNIQUE)`)
-	incompressible := s.sql(`SELECT to_json(string_agg(md5(n::text), '')) FROM generate_series(1, 1000) n`)
-	for _, payload := range []string{incompressible, incompressible[:4000] + `"`, strings.Repeat("[", 100_000) + strings.Repeat("]", 100_000)} {
-		for _, onConflict := range []string{"reject", "ignore"} {
-			if err := attempt(t, s.url()+"&on-conflict="+onConflict, sinktest.Batch("1", payload)); !sinksdk.Classify(err).TooLarge {
-				t.Errorf("%.20s, on-conflict=%s: got %v, want too large", payload, onConflict, err)
-			}
-		}
+// wantRejectedAmong puts the bad value for the column v twice among four good ones.
+func (s schema) wantRejectedAmong(sinkURL, bad string, good ...string) {
+	s.t.Helper()
+	var payloads []string
+	for _, value := range []string{good[0], good[1], bad, good[2], bad, good[3]} {
+		payloads = append(payloads, `{"v":`+value+`}`)
 	}
+	batch := sinktest.Batch(payloads...)
+	expect.Rejection(s.t, attempt(s.t, sinkURL+"&fields=v", batch), 2, 4)
+	s.want("SELECT count(*) FROM t", "0")
+	batch.Records = slices.Delete(slices.Delete(batch.Records, 4, 5), 2, 3)
+	expect.NoError(s.t, attempt(s.t, sinkURL+"&fields=v", batch))
+	s.want("SELECT count(*) FROM t", "4")
+}
+
+func holdsForAnUnfilledDomain(t *testing.T, s schema) {
+	for _, rule := range []string{"NOT NULL", "CHECK (VALUE IS NOT NULL)"} {
+		s.sql(`DROP TABLE IF EXISTS t; DROP DOMAIN IF EXISTS d; CREATE DOMAIN d AS text ` + rule + `; CREATE TABLE t (payload d, tenant d)`)
+		sinkURL, batch := s.url()+"&on-conflict=ignore", sinktest.Batch("one", "two")
+		expect.Hold(t, attempt(t, sinkURL, batch), "needs a default")
+		s.sql(`ALTER TABLE t ALTER tenant SET DEFAULT 'a'`)
+		expect.NoError(t, attempt(t, sinkURL, batch))
+		s.want("TABLE t", "one|a\ntwo|a")
+	}
+}
+
+func blamesARecordOnlyForAPolicyOnItsContent(t *testing.T, s schema) {
+	s.sql(`CREATE TABLE t (v integer, tenant text); CREATE ROLE SELF LOGIN PASSWORD 'secret'; GRANT ALL ON SCHEMA SELF TO SELF;
+		GRANT INSERT ON t TO SELF; ALTER TABLE t ENABLE ROW LEVEL SECURITY`)
+	sinkURL := s.urlAs() + "&password=secret"
+	for _, policy := range []string{
+		"FOR SELECT USING (v < 7)", "TO postgres WITH CHECK (v < 7)", "AS RESTRICTIVE WITH CHECK (v < 7)", "WITH CHECK (tenant = 'a')",
+	} {
+		s.sql("CREATE POLICY p ON t " + policy)
+		expect.Hold(t, attempt(t, sinkURL+"&fields=v", sinktest.Batch(`{"v":1}`)), "no policy lets")
+		s.sql("DROP POLICY p ON t")
+	}
+	s.sql("CREATE POLICY p ON t WITH CHECK (v < 7)")
+	s.wantRejectedAmong(sinkURL, "7", "1", "2", "3", "4")
+}
+
+func callsAStatementTimeoutTooHeavy(t *testing.T, s schema) {
+	s.sql(`CREATE TABLE t (payload text CHECK (pg_sleep(payload::integer) IS NOT NULL))`)
+	sink := sinktest.Open(t, postgres.Factory(), strings.Replace(s.url(), "#", "&statement_timeout=2s#", 1))
+	batch := sinktest.Batch("0", "60")
+	expect.Outcome(t, sink.Write(t.Context(), batch), sinksdk.Outcome{TooHeavy: true}, "statement timeout")
+	s.want("SELECT count(*) FROM t", "0")
+	expect.NoError(t, sink.Write(t.Context(), sinksdk.Batch{Records: batch.Records[:1]}))
+	s.want("TABLE t", "0")
+}
+
+func passesOverASilentHost(t *testing.T, s schema) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // takes connections, and reads nothing
+	expect.NoError(t, err)
+	defer func() { _ = silent.Close() }()
+	s.sql(`CREATE TABLE t (payload text)`)
+	sink, err := postgres.Factory().New(sinktest.Config(t, postgres.Factory(), strings.Replace(s.url(), "@", "@"+silent.Addr().String()+",", 1)))
+	expect.NoError(t, err)
+	usualTimeout, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	expect.NoError(t, sink.Open(usualTimeout))
+	defer func() { _ = sink.Close() }()
+	expect.NoError(t, sink.Write(usualTimeout, sinktest.Batch("one")))
+	s.want("TABLE t", "one")
 }
 
 func needsOnlyTheDocumentedRights(t *testing.T, s schema) {
@@ -164,10 +263,8 @@ func noticesAChangedColumn(t *testing.T, s schema) {
 }
 
 func isNotMisledByARecordThatImitatesAnError(t *testing.T, s schema) {
-	s.sql(`CREATE TABLE t (v integer)`)
-	for bad, want := range map[string][]int{`{"v":"x"}`: {1}, `{"v":"x\nCOPY t, line 1"}`: nil} {
-		expect.Rejection(t, attempt(t, s.url()+"&fields=v", sinktest.Batch(`{"v":1}`, bad)), want...)
-	}
+	s.sql(`CREATE TABLE t (v inet)`)
+	s.wantRejectedAmong(s.url(), `"x\nCOPY t, line 1"`, `"::1"`, `"::2"`, `"::3"`, `"::4"`)
 }
 
 func copiesAwkwardBytesBesideFields(t *testing.T, s schema) {

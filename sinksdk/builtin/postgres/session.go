@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/values"
 )
 
 // session keeps nothing on the server between transactions, neither a setting
@@ -21,11 +23,16 @@ type session struct {
 	table  *table
 	sink   string
 	mapper *sqlsink.Mapper
+
+	copyBuffer *bufio.Writer
+	// beforeTry sets the savepoint for the next try, and keeps or undoes the last.
+	beforeTry string
 }
 
 func newSession(conn *pgconn.PgConn, table *table, sink string) *session {
 	// A timestamp without a zone ignores the offset, and so holds UTC.
-	return &session{conn: conn, table: table, sink: sink, mapper: sqlsink.NewMapper(table.Target, "2006-01-02 15:04:05.000000+00")}
+	mapper := sqlsink.NewMapper(table.Target, "2006-01-02 15:04:05.000000+00", table.spell)
+	return &session{conn: conn, table: table, sink: sink, mapper: mapper, copyBuffer: bufio.NewWriterSize(nil, copyBufferSize)}
 }
 
 const (
@@ -36,17 +43,18 @@ const (
 	// free the mark if this host vanishes in the middle of a transaction.
 	localSettings = `SELECT
 		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
-		set_config('idle_in_transaction_session_timeout', '1min', true),
-		set_config('tcp_keepalives_idle', '30', true), set_config('tcp_keepalives_interval', '5', true)`
+		set_config('idle_in_transaction_session_timeout', $1, true),
+		set_config('tcp_keepalives_idle', '5', true), set_config('tcp_keepalives_interval', '1', true)`
 	lockMark = `INSERT INTO %s AS mark (run, sink, table_name, seq) VALUES ($1, $2, $3, 0)
 		ON CONFLICT (run, sink, table_name) DO UPDATE SET seq = mark.seq RETURNING seq`
 	moveMark = `UPDATE %s SET seq = $4, updated_at = now() WHERE run = $1 AND sink = $2 AND table_name = $3`
 )
 
 func (s *session) Begin(ctx context.Context, run sinksdk.Run) (uint64, error) {
+	s.beforeTry = "SAVEPOINT trial;"
 	var batch pgconn.Batch
 	queue(&batch, begin)
-	queue(&batch, localSettings)
+	queue(&batch, localSettings, strconv.FormatInt(sqlsink.AbandonedAfter.Milliseconds(), 10))
 	queue(&batch, fmt.Sprintf(lockMark, s.table.marksName()), run.String(), s.sink, s.table.Table)
 	results, err := s.conn.ExecBatch(ctx, &batch).ReadAll()
 	if err != nil {
@@ -67,9 +75,41 @@ func (s *session) Begin(ctx context.Context, run sinksdk.Run) (uint64, error) {
 func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
 	defer s.mapper.Reset()
 	if s.table.takesCopy {
-		return s.copyRows(ctx, records)
+		return s.copyRows(ctx, records, "", "")
 	}
 	return s.insertRows(ctx, records)
+}
+
+// checkDeferred runs the checks that wait for a commit. They are deferred again
+// for the next try, whose triggers may rely on that.
+const checkDeferred = ";SET CONSTRAINTS ALL IMMEDIATE;SET CONSTRAINTS ALL DEFERRED"
+
+func (s *session) Try(ctx context.Context, records []sinksdk.Record) (err error) {
+	defer s.mapper.Reset()
+	if s.table.takesCopy {
+		err = s.copyRows(ctx, records, s.beforeTry, checkDeferred)
+	} else {
+		err = s.tryInsert(ctx, records)
+	}
+	s.beforeTry = "RELEASE trial;SAVEPOINT trial;"
+	if err != nil {
+		s.beforeTry = "ROLLBACK TO trial;"
+	}
+	return err
+}
+
+func (s *session) tryInsert(ctx context.Context, records []sinksdk.Record) error {
+	if err := s.conn.Exec(ctx, s.beforeTry).Close(); err != nil {
+		return err
+	}
+	// Every other statement replaces the unnamed one.
+	if _, err := s.conn.Prepare(ctx, "", s.table.insertStatement(), nil); err != nil {
+		return err
+	}
+	if err := s.insertRows(ctx, records); err != nil {
+		return err
+	}
+	return s.table.classify(s.conn.Exec(ctx, checkDeferred).Close())
 }
 
 func (s *session) Commit(ctx context.Context, run sinksdk.Run, mark uint64) error {
@@ -83,14 +123,19 @@ func (s *session) Commit(ctx context.Context, run sinksdk.Run, mark uint64) erro
 	return err
 }
 
-func (s *session) Rollback(ctx context.Context) error { return s.conn.Exec(ctx, "ROLLBACK").Close() }
+func (s *session) Rollback(ctx context.Context) error {
+	if s.conn.TxStatus() == 'I' {
+		return nil // a commit that failed has ended the transaction
+	}
+	return s.conn.Exec(ctx, "ROLLBACK").Close()
+}
 
-// Malformed repeats checks that the server makes, so good batches never pay for it.
+// Malformed also checks a whole record, which a good batch leaves to the server.
 func (s *session) Malformed(record *sinksdk.Record) error {
 	defer s.mapper.Reset()
 	row, err := s.mapper.CheckedRow(record)
 	for i, value := range row {
-		if column := s.table.Columns[i]; column.Kind != sqlsink.Bytes && slices.Contains(value, 0) {
+		if column := &s.table.Columns[i]; column.Source == sqlsink.FromPayload && column.Kind != values.Bytes && slices.Contains(value, 0) {
 			return fmt.Errorf("the value for the column %q holds a NUL", column.Name)
 		}
 	}

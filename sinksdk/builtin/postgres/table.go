@@ -19,6 +19,12 @@ type table struct {
 	contentColumns []string
 	// contentFreeConstraints cover only IDs, receive times and defaults.
 	contentFreeConstraints map[string]bool
+	// The types of the generated columns, and of the others that the sink leaves alone.
+	generatedTypes, unfilledTypes []string
+	// defaultMayOverflow is set unless it is known that none can.
+	defaultMayOverflow bool
+	// policiesJudgeContent says that row security lets rows in, by what they hold.
+	policiesJudgeContent bool
 }
 
 func quote(identifier string) string { return `"` + strings.ReplaceAll(identifier, `"`, `""`) + `"` }

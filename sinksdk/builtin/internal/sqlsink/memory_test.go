@@ -20,9 +20,8 @@ func TestPostgresWritesTakeLittleMemory(t *testing.T) {
 		"COPY":             {"payload bytea", "on-conflict=reject", 0, []string{large}},
 		"COPY, small ones": {"payload bytea", "on-conflict=reject", 0, slices.Repeat([]string{large[:200]}, 50_000)},
 		"COPY of fields":   {"a text, payload bytea", "fields=a&column=payload", 0, []string{`{"a":"` + large + `"}`}},
-		// The JSON library unescapes into memory of its own.
-		"escaped field": {"a text", "fields=a", 2, []string{`{"a":"\t` + large + `"}`}},
-		"INSERT":        {"payload bytea", "on-conflict=ignore", 1, []string{half, half}},
+		"escaped field":    {"a text", "fields=a", 1, []string{`{"a":"\t` + large + `"}`}},
+		"INSERT":           {"payload bytea", "on-conflict=ignore", 1, []string{half, half}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expect.Memory(t, s.newTable(t, c.columns).open(t, c.options), c.copies*expect.Large, c.payloads...)

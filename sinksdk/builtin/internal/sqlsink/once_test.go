@@ -1,12 +1,14 @@
 package sqlsink_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/penstock-buffer/penstock/platform/testbed"
 	"github.com/penstock-buffer/penstock/sinksdk"
@@ -126,6 +128,26 @@ func waitsOutACommitThatArrivesLate(t *testing.T, s server) {
 		}
 		table.wantPayloads(t, payloads)
 	}
+}
+
+// The server sees no end of the connection, as when a firewall forgets it.
+func goesOnWhenAConnectionIsLostInATransaction(t *testing.T, s server) {
+	p := startProxy(t, s.addr)
+	table := s.at(p.addr).newTable(t, "payload text")
+	sink, payloads := table.open(t), numbered(10)
+	batch := sinktest.Batch(payloads...)
+	lost, giveUp := context.WithCancel(t.Context())
+	p.armed.Store(&trap{s.commit, func(net.Conn, []byte) {
+		giveUp()
+		<-t.Context().Done()
+	}})
+	expect.Hold(t, sink.Write(lost, batch), "")
+
+	reopen(t, sink)
+	usualTimeout, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	expect.NoError(t, sink.Write(usualTimeout, batch))
+	table.wantPayloads(t, payloads)
 }
 
 func keepsMarksByRunSinkAndTable(t *testing.T, s server) {

@@ -127,24 +127,3 @@ func rejectsOrIgnoresConflicts(t *testing.T, s server) {
 		table.wantPayloads(t, []string{"old", "a", "b", "c", "d"})
 	}
 }
-
-func namesEveryMalformedRecordAtOnce(t *testing.T, s server) {
-	for _, c := range []struct {
-		columns, option, bad string
-		want                 []int
-	}{
-		{"payload " + s.jsonType, "column=payload", `{"n":`, []int{40, 41, 900}},
-		{"payload text", "column=payload", "\xff", []int{40, 41, 900}},
-		{"x integer", "fields=n:x", "[]", []int{40, 41, 900}},
-		// Only the database knows what is wrong with these, and it stops at the first.
-		{"payload varchar(12)", "column=payload", "thirteen long", []int{40}},
-		{"payload varchar(12)", "on-conflict=ignore", "thirteen long", []int{40}},
-	} {
-		payloads := numbered(1000)
-		payloads[40], payloads[41], payloads[900] = c.bad, c.bad, c.bad
-		sink, batch := s.newTable(t, c.columns).open(t, c.option), sinktest.Batch(payloads...)
-		// Indexes count from the start of the batch, though some of it is skipped.
-		write(t, sink, batch.Records[:5])
-		expect.Rejection(t, sink.Write(t.Context(), batch), c.want...)
-	}
-}

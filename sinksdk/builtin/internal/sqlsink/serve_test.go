@@ -1,7 +1,6 @@
 package sqlsink_test
 
 import (
-	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,8 +11,6 @@ import (
 	"github.com/penstock-buffer/penstock/platform/testbed/killloop"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/expect"
 )
-
-var stretch = flag.Int("stretch", 100, "how many malformed records come in a row; 1 alternates them with good ones")
 
 func asBytes(payloads []string) (records [][]byte) {
 	for _, payload := range payloads {
@@ -37,6 +34,17 @@ func serverStoresEachAckedRecordOnceThroughKills(t *testing.T, s server) {
 	ledger.ExactlyOnce(t, asBytes(lingering.payloads(t)))
 }
 
+func serverSetsEachBadRecordAsideOnceThroughKills(t *testing.T, s server) {
+	table := s.newTable(t, "payload text, x integer CHECK (x >= 0)")
+	ledger := killloop.RunWithBadRecords(t, table.sinkURL("fields=n:x", "column=payload"), func(n int) string {
+		if n%2 == 0 {
+			return fmt.Sprintf(`{"n":"number %d"}`, n)
+		}
+		return fmt.Sprintf(`{"n":-%d}`, n)
+	})
+	ledger.ExactlyOnce(t, asBytes(table.payloads(t)))
+}
+
 func serverRestartsWithAnotherBatchSizeAfterALostReply(t *testing.T, s server) {
 	dir, p, payloads := testbed.ShortDir(t), startProxy(t, s.addr), numbered(1000)
 	table := s.at(p.addr).newTable(t, "payload text")
@@ -52,29 +60,16 @@ func serverRestartsWithAnotherBatchSizeAfterALostReply(t *testing.T, s server) {
 }
 
 func serverDeadLettersMalformedRecordsAndGoesOn(t *testing.T, s server) {
-	const count = 20_000
-	good := numbered(count)
+	good := numbered(20_000)
 	var payloads, malformed []string
-	for start := 0; start < count; start += *stretch {
-		end := min(count, start+*stretch)
-		for _, payload := range good[start:end] {
-			malformed = append(malformed, strings.TrimSuffix(payload, "}"))
-		}
-		payloads = append(append(payloads, malformed[start:end]...), good[start:end]...)
+	for i, payload := range good {
+		malformed = append(malformed, strings.TrimSuffix(payload, "}"))
+		payloads = append(payloads, malformed[i], payload)
 	}
 	table := s.newTable(t, "payload "+s.jsonType)
 	server := testbed.Serve(t, testbed.ShortDir(t), "--sink", table.sinkURL("name=db"))
 	push(t, server, payloads)
-	// Short stretches cost a commit each, so patience lasts as long as progress does.
-	for waiting := float64(len(payloads)); waiting > 0; {
-		goal := max(0, waiting-2000)
-		testbed.Eventually(t, func() error {
-			if waiting = server.Metric("penstock_sink_backlog_records"); waiting > goal {
-				return fmt.Errorf("%.0f records wait", waiting)
-			}
-			return nil
-		})
-	}
+	server.AwaitDelivery()
 
 	table.wantPayloads(t, good)
 	exported, err := server.Run("", "dead-letters", "export", "--sink", "db", "--format", "lines")

@@ -40,6 +40,7 @@ var (
 		{"KeepsTheContract", keepsTheContract},
 		{"StoresEachRowOnceWhenTheConnectionIsCut", storesEachRowOnceWhenTheConnectionIsCut},
 		{"WaitsOutACommitThatArrivesLate", waitsOutACommitThatArrivesLate},
+		{"NamesEveryBadRecordAtOnce", namesEveryBadRecordAtOnce},
 	}
 	everywhere = slices.Concat(underCuts, []behaviour{
 		{"KeepsMarksByRunSinkAndTable", keepsMarksByRunSinkAndTable},
@@ -48,7 +49,10 @@ var (
 		{"RejectsOnlyWhatTheColumnCannotHold", rejectsOnlyWhatTheColumnCannotHold},
 		{"SpreadsFields", spreadsFields},
 		{"RejectsOrIgnoresConflicts", rejectsOrIgnoresConflicts},
-		{"NamesEveryMalformedRecordAtOnce", namesEveryMalformedRecordAtOnce},
+		{"JudgesNoRecordBelowTheMark", judgesNoRecordBelowTheMark},
+		{"RefusesNoSpellingThatTheDatabaseTakes", refusesNoSpellingThatTheDatabaseTakes},
+		{"GoesOnWhenAConnectionIsLostInATransaction", goesOnWhenAConnectionIsLostInATransaction},
+		{"ServerSetsEachBadRecordAsideOnceThroughKills", serverSetsEachBadRecordAsideOnceThroughKills},
 		{"ServerStoresEachAckedRecordOnceThroughKills", serverStoresEachAckedRecordOnceThroughKills},
 		{"ServerRestartsWithAnotherBatchSizeAfterALostReply", serverRestartsWithAnotherBatchSizeAfterALostReply},
 		{"ServerDeadLettersMalformedRecordsAndGoesOn", serverDeadLettersMalformedRecordsAndGoesOn},
@@ -97,7 +101,7 @@ func TestMySQL(t *testing.T) {
 	mysqlServer(t, testbed.StartMySQL(t)).check(t, everywhere)
 }
 
-func mysqlServer(t *testing.T, db *testbed.MySQL) server {
+func mysqlServer(t testing.TB, db *testbed.MySQL) server {
 	db.SQL(t, "mysql", "CREATE DATABASE app")
 	return server{
 		factory: mysql.Factory(), addr: db.Addr, url: db.URL("app") + "?tls=false", // the proxy reads along
@@ -128,7 +132,7 @@ func (s server) nameTable() table {
 }
 
 // newTable creates a table with the counter n and the columns.
-func (s server) newTable(t *testing.T, columns string) table {
+func (s server) newTable(t testing.TB, columns string) table {
 	t.Helper()
 	created := s.nameTable()
 	s.sql(t, fmt.Sprintf("CREATE TABLE %s (%s, %s)", created.name, s.counter, columns))
@@ -194,22 +198,30 @@ func write(t *testing.T, sink sinksdk.Sink, records []sinksdk.Record) {
 }
 
 // deliver does with rejections what the server does, and returns the dead letters.
+// The first write must name them all.
 func deliver(t *testing.T, sink sinksdk.Sink, records []sinksdk.Record) []string {
 	t.Helper()
-	if len(records) == 0 {
-		return nil
-	}
 	err := sink.Write(t.Context(), sinksdk.Batch{Records: records})
-	switch outcome := sinksdk.Classify(err); {
+	outcome := sinksdk.Classify(err)
+	switch {
 	case err == nil:
 		return nil
 	case !outcome.Rejected:
 		t.Fatalf("the sink holds: %v", err)
-	case len(outcome.Indexes) > 0:
-		at := outcome.Indexes[0]
-		return slices.Concat(deliver(t, sink, records[:at]), []string{string(records[at].Payload)}, deliver(t, sink, records[at+1:]))
-	case len(records) == 1:
-		return []string{string(records[0].Payload)}
+	case len(outcome.Reasons) == 0:
+		t.Fatalf("the sink names no record: %v", err)
 	}
-	return append(deliver(t, sink, records[:len(records)/2]), deliver(t, sink, records[len(records)/2:])...)
+	var dead []string
+	var rest []sinksdk.Record
+	for i, record := range records {
+		if outcome.Reasons[i] != nil {
+			dead = append(dead, string(record.Payload))
+		} else {
+			rest = append(rest, record)
+		}
+	}
+	if len(rest) > 0 {
+		write(t, sink, rest)
+	}
+	return dead
 }

@@ -5,7 +5,7 @@ package sqlsink
 import (
 	"context"
 	"fmt"
-	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -20,9 +20,13 @@ type Session interface {
 	// returns it. The lock is what waits out an earlier transaction whose
 	// outcome nobody heard.
 	Begin(context.Context, sinksdk.Run) (mark uint64, err error)
-	// Insert adds rows. It marks an error by sinksdk.Reject, with an index if
-	// it knows one, or by sinksdk.TooLarge. Only Rollback follows an error.
+	// Insert adds rows. It marks an error by sinksdk.TooHeavy, or by sinksdk.Reject
+	// with the index of a suspect if it has one. Only Rollback follows an error.
 	Insert(context.Context, []sinksdk.Record) error
+	// Try is Insert for a transaction that will be rolled back. It also checks
+	// what a commit would. After a rejection none of these rows is left, those of
+	// earlier tries are, and another try may follow.
+	Try(context.Context, []sinksdk.Record) error
 	// Commit moves the mark and commits. It may reject, without an index.
 	Commit(ctx context.Context, run sinksdk.Run, mark uint64) error
 	Rollback(context.Context) error
@@ -31,6 +35,10 @@ type Session interface {
 	Malformed(*sinksdk.Record) error
 	Close() error
 }
+
+// AbandonedAfter is how long the database is told to wait for a silent client. A
+// connection that is lost in a transaction keeps the mark locked for this long.
+const AbandonedAfter = 2 * idleFor
 
 // trustFor is how long what a session knows of the table may be grounds for a
 // rejection.
@@ -53,6 +61,9 @@ type sink struct {
 	firstRun sinksdk.Run
 	// idle is set while the session waits, and so holds a token of server.idle.
 	idle *time.Timer
+	// trialWasNeedless says that the last trial found only malformed records. A
+	// trial doubles the database's work, so the next batch with those has none.
+	trialWasNeedless bool
 }
 
 // New returns a sink that stores each record once, through the sessions that
@@ -84,12 +95,22 @@ func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 	defer s.mu.Unlock()
 	s.endIdle()
 	defer s.beginIdle()
-	run := batch.Records[0].ID.Run()
+	err := s.store(ctx, batch.Records)
+	if sinksdk.Classify(err).Rejected {
+		return s.findBad(ctx, batch.Records, err)
+	}
+	return err
+}
+
+// store connects if it must. After a rejection it leaves a session that knows the
+// table as it now is.
+func (s *sink) store(ctx context.Context, records []sinksdk.Record) error {
+	run := records[0].ID.Run()
 	if s.session != nil {
-		err := s.transact(ctx, batch.Records)
+		err := s.transact(ctx, records)
 		// The operator may have widened a column or raised a limit since the
 		// session began. That is likeliest before a requeue, which is a new run.
-		if !refused(err) || run == s.firstRun && time.Since(s.opened) <= trustFor {
+		if !sinksdk.Classify(err).Rejected || run == s.firstRun && time.Since(s.opened) <= trustFor {
 			return err
 		}
 		_ = s.disconnect() // it has nothing in progress
@@ -104,7 +125,7 @@ func (s *sink) Write(ctx context.Context, batch sinksdk.Batch) error {
 	if err != nil {
 		return err
 	}
-	return s.transact(ctx, batch.Records)
+	return s.transact(ctx, records)
 }
 
 func (s *sink) disconnect() error {
@@ -142,56 +163,40 @@ func (s *sink) endIdle() {
 	}
 }
 
+// begin starts a transaction. The records before start are stored already.
+func (s *sink) begin(ctx context.Context, records []sinksdk.Record) (start int, mark uint64, err error) {
+	mark, err = s.session.Begin(ctx, records[0].ID.Run())
+	return sort.Search(len(records), func(i int) bool { return records[i].ID.Seq() > mark }), mark, err
+}
+
 // transact stores the records that lie above the mark.
 func (s *sink) transact(ctx context.Context, records []sinksdk.Record) error {
-	run := records[0].ID.Run()
-	mark, err := s.session.Begin(ctx, run)
+	start, mark, err := s.begin(ctx, records)
 	if err != nil {
 		return err
 	}
-	if start := slices.IndexFunc(records, func(r sinksdk.Record) bool { return r.ID.Seq() > mark }); start >= 0 {
+	if start < len(records) {
 		if err := s.session.Insert(ctx, records[start:]); err != nil {
-			return s.abandon(ctx, records, start, err)
+			return s.abandon(ctx, err)
 		}
 	}
 	// Even with nothing new: the commit that set the mark may be visible and
 	// still be waiting for a standby.
-	return s.session.Commit(ctx, run, max(mark, records[len(records)-1].ID.Seq()))
+	last := records[len(records)-1].ID
+	return s.abandon(ctx, s.session.Commit(ctx, last.Run(), max(mark, last.Seq())))
 }
 
-// abandon ends a transaction in which records[start:] failed, and names
-// what records it can.
-func (s *sink) abandon(ctx context.Context, records []sinksdk.Record, start int, cause error) error {
-	if !refused(cause) {
-		return cause // Close follows, and rolls back
-	}
-	if err := s.session.Rollback(ctx); err != nil {
-		return fmt.Errorf("rolling back: %w", err)
-	}
-	named := sinksdk.Classify(cause).Indexes
-	if len(named) == 0 {
-		return cause
-	}
-	first := start + named[0]
-	if reason := s.session.Malformed(&records[first]); reason != nil {
-		return sinksdk.Reject(reason, s.malformedFor(reason, records, first)...)
-	}
-	return sinksdk.Reject(cause, first)
-}
-
-// malformedFor lists the records from start on that have the same fault, so
-// that a broken producer costs one failed transaction a batch, not a record.
-func (s *sink) malformedFor(reason error, records []sinksdk.Record, start int) []int {
-	var indexes []int
-	for i := start; i < len(records); i++ {
-		if err := s.session.Malformed(&records[i]); err != nil && err.Error() == reason.Error() {
-			indexes = append(indexes, i)
+// abandon ends a transaction that failed for a cause after which the sink stays
+// open. Any other is followed by Close, which rolls back.
+func (s *sink) abandon(ctx context.Context, cause error) error {
+	switch outcome := sinksdk.Classify(cause); {
+	case outcome.TooHeavy:
+		// The server may have hung up, or go on counting the memory of this session.
+		_ = s.disconnect()
+	case outcome.Rejected:
+		if err := s.session.Rollback(ctx); err != nil {
+			return fmt.Errorf("rolling back: %w", err)
 		}
 	}
-	return indexes
-}
-
-func refused(err error) bool {
-	outcome := sinksdk.Classify(err)
-	return outcome.Rejected || outcome.TooLarge
+	return cause
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/values"
 )
 
 const (
@@ -41,24 +42,13 @@ const (
 	FromTime
 )
 
-// Kind says how a column's values are spelled and checked.
-type Kind int
-
-const (
-	// Text is UTF-8 for the database to parse.
-	Text Kind = iota
-	// Bytes is stored as it is. An ID takes 16 of them.
-	Bytes
-	// JSON is one JSON value, so a field's string keeps its quotes.
-	JSON
-)
-
 // Column is one column that the sink fills.
 type Column struct {
 	Name   string
 	Source Source
-	Key    string // of a field
-	Kind   Kind   // known once the table has been read
+	// Field has a key only for FromField, and a type once the table has been read.
+	// An ID takes 16 bytes of the kind Bytes.
+	values.Field
 }
 
 // HoldsContent reports whether the producer chose the column's values. An
@@ -130,7 +120,7 @@ func parseColumns(options url.Values, ownTable bool) ([]Column, error) {
 			if key == "" || name == "" {
 				return nil, fmt.Errorf("fields: %q is neither KEY nor KEY:COLUMN", field)
 			}
-			columns = append(columns, Column{Name: name, Source: FromField, Key: key})
+			columns = append(columns, Column{Name: name, Source: FromField, Field: values.Field{Key: key}})
 		}
 	}
 	for i, column := range columns {

@@ -1,0 +1,166 @@
+package values
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"time"
+	"unicode/utf8"
+)
+
+// Kind is a family of column types.
+type Kind uint8
+
+// The kinds. Text also stands for every type that only the database can parse.
+const (
+	Text    Kind = iota
+	Bytes        // as Text, but it need not be UTF-8
+	JSON         // any value as it was written, so a string keeps its quotes
+	Integer      // see Type
+	Number       // a float or a decimal
+	Boolean
+	Timestamp
+	Date
+	UUID
+)
+
+// Type is a column's type, as far as the conversion needs it.
+type Type struct {
+	Kind Kind
+	// Bits and Unsigned give the range of an Integer.
+	Bits     uint8
+	Unsigned bool
+}
+
+// Field is a key of the record, and the type of the column that it fills.
+type Field struct {
+	Key string
+	Type
+}
+
+// Form says which part of a Value holds it.
+type Form uint8
+
+// The forms.
+const (
+	// IsNull is null, or an absent key.
+	IsNull Form = iota
+	// IsText is a value of the kinds Text, Bytes and JSON. For any other kind it
+	// is a spelling that is left to the database.
+	IsText
+	// IsInt is in Int, and in Text as plain digits. It fits the column.
+	IsInt
+	// IsDecimal is in Text: digits, with an optional sign, point and exponent.
+	IsDecimal
+	// IsBool is in Int, as 1 or 0. An Integer can be one too.
+	IsBool
+	// IsTime is in Time.
+	IsTime
+)
+
+// Value is what a column is to hold.
+type Value struct {
+	Form Form
+	// Text is nil only for IsNull. It is most often a part of the record: a
+	// string's content, or else the JSON as written, so that no digit is lost.
+	Text []byte
+	// Int has the bits of a uint64 if the column is unsigned.
+	Int  int64
+	Time time.Time
+}
+
+// Error says why a key's value cannot be stored. It quotes nothing of the record.
+type Error struct {
+	Key string
+	// Cause completes a sentence, as in "is not a number".
+	Cause error
+}
+
+func (e *Error) Error() string {
+	return "the value of the key " + strconv.Quote(e.Key) + " " + e.Cause.Error()
+}
+
+var (
+	errNotUnicode = errors.New("is not valid Unicode")
+	errNotNumber  = errors.New("is not a number")
+	errNotBoolean = errors.New("is neither true nor false")
+	errNotTime    = errors.New("is not a date or a time")
+	errNotUUID    = errors.New("is not a UUID")
+)
+
+// Convert returns the column's value, or an *Error.
+func (f *Field) Convert(raw Raw) (Value, error) {
+	if raw == nil || raw[0] == 'n' {
+		return Value{}, nil
+	}
+	value, quoted := Value{Form: IsText, Text: raw}, raw[0] == '"'
+	var err error
+	if quoted && f.Kind != JSON {
+		value.Text, err = unquote(raw)
+	}
+	if err != nil || f.Kind != Bytes && !utf8.Valid(value.Text) {
+		return Value{}, &Error{f.Key, errNotUnicode}
+	}
+	switch f.Kind {
+	case Integer:
+		err = value.parseInteger(f.Type, quoted)
+	case Number:
+		err = value.parseNumber()
+	case Boolean:
+		err = value.parseBoolean()
+	case Timestamp, Date:
+		err = value.parseTime(f.Kind)
+	case UUID:
+		err = checkUUID(value.Text)
+	}
+	if err != nil {
+		return Value{}, &Error{f.Key, err}
+	}
+	return value, nil
+}
+
+func (v *Value) parseTrueOrFalse() (ok bool) {
+	switch string(v.Text) {
+	case "true":
+		v.Form, v.Int = IsBool, 1
+	case "false":
+		v.Form = IsBool
+	}
+	return v.Form == IsBool
+}
+
+// PostgreSQL takes these words for a boolean, and their beginnings.
+var booleanWords = bytes.Fields([]byte("true false yes no on off 1 0"))
+
+func (v *Value) parseBoolean() error {
+	if v.parseTrueOrFalse() {
+		return nil
+	}
+	text := bytes.TrimSpace(v.Text)
+	for _, word := range booleanWords {
+		if len(text) > 0 && hasPrefixFold(word, text) {
+			return nil
+		}
+	}
+	return errNotBoolean
+}
+
+// checkUUID only counts digits, since hyphens and braces may be almost anywhere.
+func checkUUID(text []byte) error {
+	digits := 0
+	for _, b := range text {
+		if isDigit(b) || 'a' <= b|0x20 && b|0x20 <= 'f' {
+			digits++
+		}
+	}
+	if digits != 32 {
+		return errNotUUID
+	}
+	return nil
+}
+
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
+
+func hasPrefixFold(text, prefix []byte) bool {
+	return len(text) >= len(prefix) && bytes.EqualFold(text[:len(prefix)], prefix)
+}
