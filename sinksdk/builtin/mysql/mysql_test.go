@@ -164,7 +164,7 @@ func rejectsWhatAFunctionOrAnIndexCannotTake(t *testing.T, d database) {
 			many = append(many, fmt.Sprint(n))
 		}
 		cases = append(cases,
-			refusal{"3751", "v text, INDEX ((CAST(v AS DECIMAL(4, 1))))", `"1.5"`, `"1.55"`},
+			refusal{"3751", "v text, INDEX ((CAST(v AS CHAR(2))))", `"ab"`, `"abc"`},
 			refusal{"3905", "v json, INDEX ((CAST(v AS UNSIGNED ARRAY)))", "[1]", "[" + strings.Join(many, ",") + "]"})
 	}
 	for _, c := range cases {
@@ -186,7 +186,7 @@ func callsTheServersOwnLimitTooHeavy(t *testing.T, d database) {
 	}
 	d.sql("SET GLOBAL " + setting + " = " + limit)
 	defer d.sql("SET GLOBAL " + setting + " = DEFAULT")
-	sink, batch := sinktest.Open(t, mysql.Factory(), d.url()), sinktest.Batch("0", heavy, "0")
+	sink, batch := sinktest.Open(t, mysql.Factory(), d.url()), sinktest.Batch("0", heavy, heavy, heavy)
 	expect.Outcome(t, sink.Write(t.Context(), batch), sinksdk.Outcome{TooHeavy: true}, cause)
 	d.want("SELECT count(*) FROM t", "0")
 	expect.NoError(t, sink.Write(t.Context(), sinksdk.Batch{Records: batch.Records[:1]}))

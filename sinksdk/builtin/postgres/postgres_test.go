@@ -124,7 +124,7 @@ func TestOnOneServer(t *testing.T) {
 		{"TooLongForAPage", `CREATE TABLE t (v text); CREATE INDEX ON t (v)`, `"` + incompressible + `"`},
 		{"TooLongForAnIndex", `CREATE TABLE t (v text); CREATE INDEX ON t (v)`, `"` + incompressible[:4000] + `"`},
 	} {
-		run("Rejects"+c.name, func(t *testing.T, s schema) {
+		run("Rejects"+c.name, func(_ *testing.T, s schema) {
 			s.sql(c.setup)
 			s.wantRejectedAmong(s.url(), c.bad, "1", "2", "3", "4")
 			if !strings.Contains(c.setup, "CREATE VIEW") {
@@ -262,7 +262,7 @@ func noticesAChangedColumn(t *testing.T, s schema) {
 	s.want("SELECT payload FROM t", "one")
 }
 
-func isNotMisledByARecordThatImitatesAnError(t *testing.T, s schema) {
+func isNotMisledByARecordThatImitatesAnError(_ *testing.T, s schema) {
 	s.sql(`CREATE TABLE t (v inet)`)
 	s.wantRejectedAmong(s.url(), `"x\nCOPY t, line 1"`, `"::1"`, `"::2"`, `"::3"`, `"::4"`)
 }
