@@ -4,8 +4,10 @@ package recordjson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
+	"fmt"
 	"math"
 	"time"
 	"unicode/utf8"
@@ -72,29 +74,34 @@ func (r *Rest) Append(out []byte, room int) (_ []byte, ended bool) {
 	return append(out, closing...), true
 }
 
-// escapes holds the letter that follows a backslash, for each byte that JSON
-// does not allow in a string.
-var escapes = func() (table [256]byte) {
-	for control := range ' ' {
-		table[control] = 'u'
+// spellings has how each byte is written in a JSON string, and last its length.
+var spellings = func() (table [256][8]byte) {
+	short := map[byte]string{'"': `\"`, '\\': `\\`, '\n': `\n`, '\r': `\r`, '\t': `\t`}
+	for i := range table {
+		text := string([]byte{byte(i)})
+		if i < ' ' {
+			text = fmt.Sprintf(`\u%04x`, i)
+		}
+		table[i][7] = byte(copy(table[i][:], cmp.Or(short[byte(i)], text)))
 	}
-	table['"'], table['\\'], table['\n'], table['\r'], table['\t'] = '"', '\\', 'n', 'r', 't'
 	return table
 }()
 
-// appendEscaped is written out because encoding/json allocates for each value.
+// appendEscaped is written out because encoding/json allocates for each value. It
+// treats all bytes alike, since in JSON a test for quotes is often mispredicted.
 func appendEscaped(line, text []byte) []byte {
-	copied := 0
-	for i, b := range text {
-		letter := escapes[b]
-		if letter == 0 {
-			continue
-		}
-		line = append(append(line, text[copied:i]...), '\\', letter)
-		if letter == 'u' {
-			line = append(line, '0', '0', '0'+b>>4, "0123456789abcdef"[b&15])
-		}
-		copied = i + 1
+	var scratch [512 + 8]byte
+	for len(text) > 0 {
+		part := text[:min(len(text), 512/len(`\u0000`))]
+		line, text = append(line, scratch[:escape(&scratch, part)]...), text[len(part):]
 	}
-	return append(line, text[copied:]...)
+	return line
+}
+
+func escape(into *[512 + 8]byte, text []byte) (size uint) {
+	for _, b := range text {
+		*(*[8]byte)(into[size%512:]) = spellings[b] // the remainder only spares a bounds check
+		size += uint(spellings[b][7])
+	}
+	return size
 }
