@@ -72,7 +72,7 @@ var (
 )
 
 // spell respells the values of JSON that the server would not understand.
-func (t *table) spell(column int, value values.Value) ([]byte, error) {
+func (t *table) spell(column int, value *values.Value) ([]byte, error) {
 	switch {
 	case value.Form == values.IsBool:
 		return strconv.AppendInt(nil, value.Int, 10), nil

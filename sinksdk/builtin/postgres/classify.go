@@ -29,6 +29,9 @@ func (t *table) classify(err error, index ...int) error {
 	if fault := t.ownFault(failure); fault != "" {
 		return fmt.Errorf("%s: %w", fault, err)
 	}
+	if len(index) > 0 && t.takesCopy && !t.hasTriggers && isOfRowAlone(failure) {
+		return sinksdk.RejectEach(map[int]error{index[0]: err})
+	}
 	return sinksdk.Reject(err, index...)
 }
 
@@ -40,6 +43,12 @@ func concernsRow(failure *pgconn.PgError) bool {
 	return strings.HasPrefix(failure.Code, "22") || strings.HasPrefix(failure.Code, "23") ||
 		failure.Routine == "ExecWithCheckOptions" || // a policy, or a view's CHECK OPTION
 		exceedsLimit(failure) || isUnparsable(failure)
+}
+
+// isOfRowAlone recognises a bad value, a NULL and a failed CHECK, which unlike a key
+// depend on no other row.
+func isOfRowAlone(failure *pgconn.PgError) bool {
+	return strings.HasPrefix(failure.Code, "22") || failure.Code == "23502" || failure.Code == "23514"
 }
 
 // ownFault says what is wrong with the table, if anything is. It reads no

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/sqlsink"
@@ -13,41 +14,66 @@ const (
 	// The signature, no flags and no extension.
 	binaryHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
 	binaryTrailer = "\xff\xff"
+	binaryNull    = 1<<32 - 1
 	jsonbVersion  = 1
-	// Times count microseconds from the start of 2000.
-	epochUnixMicro = 946_684_800_000_000
+	// A longer value is written from where it is, not copied into its row.
+	longestCopied = 128
 )
 
-// writeBinary spells records in COPY's binary format, in which neither side
-// looks for escapes. It knows the types that typeOf allows, and so no fields.
-func writeBinary(w *bufio.Writer, t *table, records []sinksdk.Record) {
-	out := append(make([]byte, 0, 128), binaryHeader...)
-	for r := range records {
-		record := &records[r]
+// writeBinary spells records in COPY's binary format, in which neither side looks
+// for escapes. It ends before the first that needs text, and fails only with a rejection.
+func (s *session) writeBinary(w *bufio.Writer, records []sinksdk.Record) (rows int, err error) {
+	t, hasFields := s.table, s.table.HasFields()
+	out := append(make([]byte, 0, 1024), binaryHeader...)
+	for ; rows < len(records); rows++ {
+		record := &records[rows]
+		var fields [][]byte
+		if hasFields {
+			if fields, err = s.binaryMapper.Row(record); errors.Is(err, errNeedsText) {
+				break
+			} else if err != nil {
+				return rows, sinksdk.Reject(err, rows)
+			}
+		}
 		out = binary.BigEndian.AppendUint16(out, uint16(len(t.Columns)))
 		for i := range t.Columns {
+			source, baseType := t.Columns[i].Source, t.baseTypes[i]
+			if source == sqlsink.FromField && fields[i] == nil {
+				out = binary.BigEndian.AppendUint32(out, binaryNull)
+				continue
+			}
 			out = append(out, 0, 0, 0, 0)
 			start := len(out)
-			var payload []byte
-			switch source, baseType := t.Columns[i].Source, t.baseTypes[i]; {
-			case source == sqlsink.FromPayload && baseType == "jsonb":
-				out, payload = append(out, jsonbVersion), record.Payload
+			if baseType == "jsonb" {
+				out = append(out, jsonbVersion)
+			}
+			var value []byte
+			switch {
+			case source == sqlsink.FromField:
+				value = fields[i]
 			case source == sqlsink.FromPayload:
-				payload = record.Payload
+				value = record.Payload
 			case source == sqlsink.FromTime:
-				out = binary.BigEndian.AppendUint64(out, uint64(record.Time.UnixMicro()-epochUnixMicro))
+				out = appendTime(out, record.Time)
 			case baseType == "uuid" || baseType == "bytea":
 				out = append(out, record.ID[:]...)
 			default:
 				out = hex.AppendEncode(out, record.ID[:])
 			}
-			binary.BigEndian.PutUint32(out[start-4:], uint32(len(out)-start+len(payload)))
-			if payload != nil {
-				_, _ = w.Write(out)
-				_, _ = w.Write(payload)
-				out = out[:0]
+			binary.BigEndian.PutUint32(out[start-4:], uint32(len(out)-start+len(value)))
+			if len(value) <= longestCopied {
+				out = append(out, value...)
+				continue
 			}
+			_, _ = w.Write(out)
+			_, _ = w.Write(value)
+			out = out[:0]
 		}
+		if _, err := w.Write(out); err != nil {
+			return rows, nil // the server has ended the COPY, and says why
+		}
+		out = out[:0]
 	}
 	_, _ = w.Write(append(out, binaryTrailer...))
+	return rows, nil
 }

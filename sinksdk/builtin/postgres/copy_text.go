@@ -10,9 +10,9 @@ import (
 
 // writeText spells records in COPY's text format, in which the server parses
 // each value as its column's type. It fails only with a rejection.
-func (s *session) writeText(w *bufio.Writer, records []sinksdk.Record) error {
+func (s *session) writeText(w *bufio.Writer, records []sinksdk.Record, first int) error {
 	hexWriter := hex.NewEncoder(w)
-	for r := range records {
+	for r := first; r < len(records); r++ {
 		row, err := s.mapper.Row(&records[r])
 		if err != nil {
 			return sinksdk.Reject(err, r)

@@ -146,6 +146,8 @@ func TestOnOneServer(t *testing.T) {
 		s.sql(`CREATE TABLE t (payload jsonb)`)
 		expect.Rejection(t, attempt(t, s.url(), sinktest.Batch("1", strings.Repeat("[", 100_000)+strings.Repeat("]", 100_000))), 1)
 	})
+	run("StoresInBinaryWhatTextWould", storesInBinaryWhatTextWould)
+	run("JudgesARowAfterTheGoodOnesBeforeIt", judgesARowAfterTheGoodOnesBeforeIt)
 	run("HoldsForAnUnfilledDomain", holdsForAnUnfilledDomain)
 	run("BlamesARecordOnlyForAPolicyOnItsContent", blamesARecordOnlyForAPolicyOnItsContent)
 	run("CallsAStatementTimeoutTooHeavy", callsAStatementTimeoutTooHeavy)

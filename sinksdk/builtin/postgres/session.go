@@ -19,10 +19,12 @@ import (
 // session keeps nothing on the server between transactions, neither a setting
 // nor a named statement, so it works through a transaction pooler.
 type session struct {
-	conn   *pgconn.PgConn
-	table  *table
-	sink   string
-	mapper *sqlsink.Mapper
+	conn                 *pgconn.PgConn
+	table                *table
+	sink                 string
+	mapper, binaryMapper *sqlsink.Mapper
+	// needsText says that a value in this transaction had no binary form.
+	needsText bool
 
 	copyBuffer *bufio.Writer
 	// beforeTry sets the savepoint for the next try, and keeps or undoes the last.
@@ -31,8 +33,17 @@ type session struct {
 
 func newSession(conn *pgconn.PgConn, table *table, sink string) *session {
 	// A timestamp without a zone ignores the offset, and so holds UTC.
-	mapper := sqlsink.NewMapper(table.Target, "2006-01-02 15:04:05.000000+00", table.spell)
-	return &session{conn: conn, table: table, sink: sink, mapper: mapper, copyBuffer: bufio.NewWriterSize(nil, copyBufferSize)}
+	const timeLayout = "2006-01-02 15:04:05.000000+00"
+	inBinary := binarySpeller{table, make([][]byte, len(table.Columns))}
+	return &session{
+		conn: conn, table: table, sink: sink, copyBuffer: bufio.NewWriterSize(nil, copyBufferSize),
+		mapper: sqlsink.NewMapper(table.Target, timeLayout, table.spell), binaryMapper: sqlsink.NewMapper(table.Target, timeLayout, inBinary.spell),
+	}
+}
+
+func (s *session) resetMappers() {
+	s.mapper.Reset()
+	s.binaryMapper.Reset()
 }
 
 const (
@@ -51,7 +62,7 @@ const (
 )
 
 func (s *session) Begin(ctx context.Context, run sinksdk.Run) (uint64, error) {
-	s.beforeTry = "SAVEPOINT trial;"
+	s.beforeTry, s.needsText = "SAVEPOINT trial;", false
 	var batch pgconn.Batch
 	queue(&batch, begin)
 	queue(&batch, localSettings, strconv.FormatInt(sqlsink.AbandonedAfter.Milliseconds(), 10))
@@ -73,7 +84,7 @@ func (s *session) Begin(ctx context.Context, run sinksdk.Run) (uint64, error) {
 }
 
 func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
-	defer s.mapper.Reset()
+	defer s.resetMappers()
 	if s.table.takesCopy {
 		return s.copyRows(ctx, records, "", "")
 	}
@@ -85,7 +96,7 @@ func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
 const checkDeferred = ";SET CONSTRAINTS ALL IMMEDIATE;SET CONSTRAINTS ALL DEFERRED"
 
 func (s *session) Try(ctx context.Context, records []sinksdk.Record) (err error) {
-	defer s.mapper.Reset()
+	defer s.resetMappers()
 	if s.table.takesCopy {
 		err = s.copyRows(ctx, records, s.beforeTry, checkDeferred)
 	} else {
@@ -132,7 +143,7 @@ func (s *session) Rollback(ctx context.Context) error {
 
 // Malformed also checks a whole record, which a good batch leaves to the server.
 func (s *session) Malformed(record *sinksdk.Record) error {
-	defer s.mapper.Reset()
+	defer s.resetMappers()
 	row, err := s.mapper.CheckedRow(record)
 	for i, value := range row {
 		if column := &s.table.Columns[i]; column.Source == sqlsink.FromPayload && column.Kind != values.Bytes && slices.Contains(value, 0) {

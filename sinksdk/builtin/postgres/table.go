@@ -12,9 +12,9 @@ import (
 type table struct {
 	sqlsink.Target
 	// types are those of Columns, and baseTypes see through domains.
-	types     []uint32
-	baseTypes []string
-	takesCopy bool
+	types                  []uint32
+	baseTypes              []string
+	takesCopy, hasTriggers bool
 	// contentColumns are filled from a record's content, or generated.
 	contentColumns []string
 	// contentFreeConstraints cover only IDs, receive times and defaults.
@@ -48,6 +48,10 @@ func (t *table) columnList() string {
 		names[i] = quote(column.Name)
 	}
 	return strings.Join(names, ", ")
+}
+
+func (t *table) copyStatement(format string) string {
+	return "COPY " + t.name() + " (" + t.columnList() + ") FROM STDIN (FORMAT " + format + ")"
 }
 
 func (t *table) insertStatement() string {

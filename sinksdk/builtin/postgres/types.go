@@ -46,7 +46,7 @@ var knownTypes = map[string]values.Type{
 var errNUL = errors.New("holds a NUL")
 
 // spell refuses what other databases take and this one does not.
-func (t *table) spell(column int, value values.Value) ([]byte, error) {
+func (t *table) spell(column int, value *values.Value) ([]byte, error) {
 	switch {
 	case value.Form == values.IsBool && t.Columns[column].Kind == values.Integer:
 		return nil, values.ErrNotWhole

@@ -16,7 +16,7 @@ const MaxSend = 1 << 20
 
 // Spell returns a field's value as one kind of database reads it in the column
 // with that index. It gets no NULL. An error completes the sentence "the value ...".
-type Spell func(column int, value values.Value) ([]byte, error)
+type Spell func(column int, value *values.Value) ([]byte, error)
 
 // Mapper turns records into rows.
 type Mapper struct {
@@ -26,8 +26,9 @@ type Mapper struct {
 	// picker is nil unless there are fields.
 	picker *values.Picker
 
-	row [][]byte
-	id  [2 * len(sinksdk.ID{})]byte
+	row   [][]byte
+	value values.Value
+	id    [2 * len(sinksdk.ID{})]byte
 	// Records that arrived together share a time, which is spelled once.
 	time     time.Time
 	timeText []byte
@@ -51,6 +52,7 @@ func NewMapper(target Target, timeLayout string, spell Spell) *Mapper {
 // Reset lets go of the last record, which would keep its whole batch in memory.
 func (m *Mapper) Reset() {
 	clear(m.row)
+	m.value = values.Value{}
 	if m.picker != nil {
 		m.picker.Reset()
 	}
@@ -89,11 +91,10 @@ func (m *Mapper) Row(record *sinksdk.Record) (row [][]byte, err error) {
 }
 
 func (m *Mapper) field(column int, raw values.Raw) ([]byte, error) {
-	value, err := m.columns[column].Convert(raw)
-	if err != nil || value.Form == values.IsNull {
+	if err := m.columns[column].Convert(raw, &m.value); err != nil || m.value.Form == values.IsNull {
 		return nil, err
 	}
-	text, err := m.spell(column, value)
+	text, err := m.spell(column, &m.value)
 	if err != nil {
 		return nil, &values.Error{Key: m.columns[column].Key, Cause: err}
 	}

@@ -3,6 +3,7 @@
 package sqlsink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sort"
@@ -21,7 +22,8 @@ type Session interface {
 	// outcome nobody heard.
 	Begin(context.Context, sinksdk.Run) (mark uint64, err error)
 	// Insert adds rows. It marks an error by sinksdk.TooHeavy, or by sinksdk.Reject
-	// with the index of a suspect if it has one. Only Rollback follows an error.
+	// with the index of a suspect if it has one. sinksdk.RejectEach says that this one
+	// row is certainly bad, whatever others there are. Only Rollback follows an error.
 	Insert(context.Context, []sinksdk.Record) error
 	// Try is Insert for a transaction that will be rolled back. It also checks
 	// what a commit would. After a rejection none of these rows is left, those of
@@ -194,9 +196,14 @@ func (s *sink) abandon(ctx context.Context, cause error) error {
 		// The server may have hung up, or go on counting the memory of this session.
 		_ = s.disconnect()
 	case outcome.Rejected:
-		if err := s.session.Rollback(ctx); err != nil {
-			return fmt.Errorf("rolling back: %w", err)
-		}
+		return cmp.Or(s.rollBack(ctx), cause)
 	}
 	return cause
+}
+
+func (s *sink) rollBack(ctx context.Context) error {
+	if err := s.session.Rollback(ctx); err != nil {
+		return fmt.Errorf("rolling back: %w", err)
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package sqlsink
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
@@ -12,24 +11,32 @@ import (
 // findBad names the bad records of a batch that was refused for that cause. It
 // stores nothing: their letters must be on disk before the mark passes them.
 func (s *sink) findBad(ctx context.Context, records []sinksdk.Record, cause error) error {
+	reasons := map[int]error{}
+	if sinksdk.Classify(cause).Reasons != nil {
+		if foundAll, err := s.skim(ctx, records, reasons); err != nil {
+			return err
+		} else if foundAll {
+			return sinksdk.RejectEach(reasons)
+		}
+	}
 	start, _, err := s.begin(ctx, records)
 	if err != nil {
 		return err
 	}
-	reasons := map[int]error{}
+	skimmed := len(reasons)
 	for i := start; i < len(records); i++ {
 		if reason := s.session.Malformed(&records[i]); reason != nil {
 			reasons[i] = reason
 		}
 	}
-	if malformed := len(reasons); malformed == 0 || !s.trialWasNeedless {
+	if malformed := len(reasons); malformed == 0 || skimmed > 0 || !s.trialWasNeedless {
 		if err := tryRest(ctx, s.session, records, start, reasons); err != nil {
 			return s.abandon(ctx, err)
 		}
 		s.trialWasNeedless = len(reasons) == malformed
 	}
-	if err := s.session.Rollback(ctx); err != nil {
-		return fmt.Errorf("rolling back: %w", err)
+	if err := s.rollBack(ctx); err != nil {
+		return err
 	}
 	switch {
 	case len(reasons) > 0:
@@ -38,6 +45,41 @@ func (s *sink) findBad(ctx context.Context, records []sinksdk.Record, cause erro
 		return sinksdk.Reject(cause) // they fail only together, so the batch is halved
 	}
 	return errors.New("the database refused a row, and then took it on trial: " + cause.Error())
+}
+
+// skim finds the records that are bad whatever others there are. So it need not send
+// again the good rows that a failed try undid. It gives up at any other fault.
+func (s *sink) skim(ctx context.Context, records []sinksdk.Record, reasons map[int]error) (foundAll bool, err error) {
+	at := newSearch()
+	if at.next, _, err = s.begin(ctx, records); err != nil {
+		return false, err
+	}
+	foundAll, isLate := true, afterHalfTime(ctx)
+	for foundAll && at.next < len(records) && (len(reasons) == 0 || !isLate()) {
+		end := min(at.end(), len(records))
+		err := s.session.Try(ctx, records[at.next:end])
+		switch outcome := sinksdk.Classify(err); {
+		case err == nil:
+			at.accepted(end)
+		case !outcome.Rejected:
+			return false, s.abandon(ctx, err)
+		case outcome.Reasons != nil && at.next+outcome.Indexes[0] < end:
+			at.next += outcome.Indexes[0]
+			reasons[at.next] = err
+			at.blamed()
+		default:
+			foundAll = false
+		}
+	}
+	return foundAll && len(reasons) > 0, s.rollBack(ctx)
+}
+
+// afterHalfTime says when a trial should end with what it has. A time-out would
+// lose that, and the next write finds the others.
+func afterHalfTime(ctx context.Context) func() bool {
+	deadline, hasDeadline := ctx.Deadline()
+	halfTime := time.Now().Add(time.Until(deadline) / 2)
+	return func() bool { return hasDeadline && time.Now().After(halfTime) }
 }
 
 // tryRest inserts the records from start on that have no reason yet, and adds a
@@ -50,13 +92,8 @@ func tryRest(ctx context.Context, session Session, records []sinksdk.Record, sta
 			rest, indexes = append(rest, records[i]), append(indexes, i)
 		}
 	}
-	// A time-out would lose all that was found. The next write finds the others.
-	deadline, hasDeadline := ctx.Deadline()
-	halfTime := time.Now().Add(time.Until(deadline) / 2)
-	for at := newSearch(); at.next < len(rest); {
-		if hasDeadline && len(reasons) > 0 && time.Now().After(halfTime) {
-			break
-		}
+	isLate := afterHalfTime(ctx)
+	for at := newSearch(); at.next < len(rest) && (len(reasons) == 0 || !isLate()); {
 		end := min(at.end(), len(rest))
 		err := session.Try(ctx, rest[at.next:end])
 		switch outcome := sinksdk.Classify(err); {

@@ -80,6 +80,8 @@ func (e *Error) Error() string {
 	return "the value of the key " + strconv.Quote(e.Key) + " " + e.Cause.Error()
 }
 
+func (e *Error) Unwrap() error { return e.Cause }
+
 var (
 	errNotUnicode = errors.New("is not valid Unicode")
 	errNotNumber  = errors.New("is not a number")
@@ -88,18 +90,19 @@ var (
 	errNotUUID    = errors.New("is not a UUID")
 )
 
-// Convert returns the column's value, or an *Error.
-func (f *Field) Convert(raw Raw) (Value, error) {
+// Convert sets the column's value, or returns an *Error.
+func (f *Field) Convert(raw Raw, value *Value) (err error) {
 	if raw == nil || raw[0] == 'n' {
-		return Value{}, nil
+		value.Form, value.Text = IsNull, nil
+		return nil
 	}
-	value, quoted := Value{Form: IsText, Text: raw}, raw[0] == '"'
-	var err error
+	value.Form, value.Text = IsText, raw
+	quoted := raw[0] == '"'
 	if quoted && f.Kind != JSON {
 		value.Text, err = unquote(raw)
 	}
-	if err != nil || f.Kind != Bytes && !utf8.Valid(value.Text) {
-		return Value{}, &Error{f.Key, errNotUnicode}
+	if err != nil {
+		return &Error{f.Key, errNotUnicode}
 	}
 	switch f.Kind {
 	case Integer:
@@ -113,10 +116,13 @@ func (f *Field) Convert(raw Raw) (Value, error) {
 	case UUID:
 		err = checkUUID(value.Text)
 	}
-	if err != nil {
-		return Value{}, &Error{f.Key, err}
+	if value.Form == IsText && f.Kind != Bytes && !utf8.Valid(value.Text) {
+		err = errNotUnicode
 	}
-	return value, nil
+	if err != nil {
+		return &Error{f.Key, err}
+	}
+	return nil
 }
 
 func (v *Value) parseTrueOrFalse() (ok bool) {
@@ -124,7 +130,7 @@ func (v *Value) parseTrueOrFalse() (ok bool) {
 	case "true":
 		v.Form, v.Int = IsBool, 1
 	case "false":
-		v.Form = IsBool
+		v.Form, v.Int = IsBool, 0
 	}
 	return v.Form == IsBool
 }

@@ -9,7 +9,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 
+	"github.com/go-faster/jx"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -19,20 +21,15 @@ var ErrNotObject = errors.New("the record is not a JSON object")
 // Raw is one well-formed JSON value inside a record, or nil if the key is absent.
 type Raw []byte
 
-// Broken Unicode matters only in the values that are used, where Convert finds it.
-var syntaxOnly = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
-
-// IsJSON reports whether the text has the syntax of exactly one JSON value.
-func IsJSON(text []byte) bool { return jsontext.Value(text).IsValid(syntaxOnly...) }
+// IsJSON reports whether the text has the syntax of exactly one JSON value. Broken
+// Unicode matters only in the values that are used, where Convert finds it.
+func IsJSON(text []byte) bool { return jx.Valid(text) }
 
 // Picker finds the values of a fixed list of keys. It is for one goroutine.
 type Picker struct {
-	keys  []string
-	found []Raw
-
-	// The decoder reads a bytes.Buffer in place, where it would copy any other reader.
-	input   bytes.Buffer
-	decoder jsontext.Decoder
+	keys    []string
+	found   []Raw
+	decoder jx.Decoder
 }
 
 // NewPicker takes top-level keys. One may be given twice.
@@ -41,60 +38,35 @@ func NewPicker(keys []string) *Picker { return &Picker{keys: keys, found: make([
 // Pick checks the whole record, and returns a value for each key, valid until the
 // next call. Of two members with one key the last wins, as in the SQL databases.
 func (p *Picker) Pick(record []byte) ([]Raw, error) {
-	p.start(record)
-	if !p.readObject(record) {
-		return nil, ErrNotObject
-	}
-	if _, err := p.decoder.ReadToken(); !errors.Is(err, io.EOF) {
+	clear(p.found)
+	p.decoder.ResetBytes(record)
+	if p.decoder.ObjBytes(p.readMember) != nil || p.decoder.Skip() != io.EOF { //nolint:errorlint // a wrapped EOF is a value that breaks off
 		return nil, ErrNotObject
 	}
 	return p.found, nil
 }
 
 // Reset lets go of the last record, which would keep its whole batch in memory.
-func (p *Picker) Reset() { p.start(nil) }
-
-func (p *Picker) start(record []byte) {
+func (p *Picker) Reset() {
 	clear(p.found)
-	p.input = *bytes.NewBuffer(record)
-	p.decoder.Reset(&p.input, syntaxOnly...)
+	p.decoder.ResetBytes(nil)
 }
 
-func (p *Picker) readObject(record []byte) (ok bool) {
-	if open, err := p.decoder.ReadToken(); err != nil || open.Kind() != '{' {
-		return false
-	}
-	for p.decoder.PeekKind() != '}' {
-		name := p.readValue(record)
-		if name == nil {
-			return false
-		}
-		value := p.readValue(record)
-		if value == nil {
-			return false
-		}
-		key, _ := unquote(name) // broken Unicode becomes U+FFFD, which nobody asks for
-		for i := range p.keys {
-			if p.keys[i] == string(key) {
-				p.found[i] = value
+func (p *Picker) readMember(decoder *jx.Decoder, key []byte) error {
+	value, err := decoder.Raw()
+	for i, wanted := range p.keys {
+		if wanted == string(key) && err == nil {
+			for value[0] <= ' ' { // Raw includes the white space before it
+				value = value[1:]
 			}
+			p.found[i] = Raw(slices.Clip(value))
 		}
 	}
-	_, err := p.decoder.ReadToken()
-	return err == nil
-}
-
-// readValue returns a part of the record, which outlives the decoder's next call.
-func (p *Picker) readValue(record []byte) Raw {
-	value, err := p.decoder.ReadValue()
-	if err != nil {
-		return nil
-	}
-	end := int(p.decoder.InputOffset())
-	return record[end-len(value) : end : end]
+	return err
 }
 
 // unquote copies a string only if it has escapes, and then checks its Unicode.
+// jx would put U+FFFD for a lone surrogate.
 func unquote(quoted Raw) ([]byte, error) {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1], nil

@@ -43,8 +43,9 @@ func FuzzPickAgreesWithAMap(f *testing.F) {
 	})
 }
 
-func describe(value values.Value, err error) string {
-	switch {
+func describe(field values.Field, raw values.Raw) string {
+	value := values.Value{Form: values.IsInt, Int: 7} // as the field before may have left it
+	switch err := field.Convert(raw, &value); {
 	case err != nil:
 		return strings.TrimPrefix(err.Error(), `the value of the key "k" `)
 	case value.Form == values.IsNull:
@@ -97,7 +98,7 @@ func TestConvert(t *testing.T) {
 		field := values.Field{Key: "k", Type: columnType}
 		for raw, want := range cases {
 			given := values.Raw(raw)
-			if got := describe(field.Convert(given)); got != want || string(given) != raw {
+			if got := describe(field, given); got != want || string(given) != raw {
 				t.Errorf("%s as %+v: got %q, want %q; the record now has %s", raw, columnType, got, want, given)
 			}
 		}
@@ -109,7 +110,8 @@ func TestAnIntegerIsExactOrRefused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`-?(0|[1-9][0-9]{0,20})(\.[0-9]{0,3}0{1,3})?([eE][-+]?[0-2]?[0-9])?`).Draw(t, "number")
 		exact, _ := new(big.Rat).SetString(text)
-		value, err := field.Convert(values.Raw(text))
+		var value values.Value
+		err := field.Convert(values.Raw(text), &value)
 		if fits := exact.IsInt() && exact.Num().IsInt64(); fits != (err == nil) {
 			t.Fatalf("got %v", err)
 		}
@@ -117,4 +119,15 @@ func TestAnIntegerIsExactOrRefused(t *testing.T) {
 			t.Fatalf("got %d, spelled %s", value.Int, value.Text)
 		}
 	})
+}
+
+func BenchmarkPick(b *testing.B) {
+	record := []byte(`{"id":123456,"at":"2026-01-01T00:00:00.000Z","type":"order.created","customer":"customer-123456","amount":19.90,"quantity":7,` +
+		`"session":"0123456789abcdef","page":{"path":"/products/12345","referrer":"search"}}`)
+	picker := values.NewPicker([]string{"id", "at", "customer", "amount", "quantity"})
+	for b.Loop() {
+		if _, err := picker.Pick(record); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

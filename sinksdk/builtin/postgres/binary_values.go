@@ -1,0 +1,98 @@
+package postgres
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/values"
+)
+
+// errNeedsText says that only the server can tell what a value means.
+var errNeedsText = errors.New("has no binary form")
+
+// binarySpeller gives fields the binary form of their columns' types, which halves
+// the server's work. It takes only what the server would read the same from text.
+type binarySpeller struct {
+	table   *table
+	buffers [][]byte // one for each column
+}
+
+func (b *binarySpeller) spell(column int, value *values.Value) (out []byte, err error) {
+	out = b.buffers[column][:0]
+	switch baseType, be := b.table.baseTypes[column], binary.BigEndian; {
+	case value.Form == values.IsInt:
+		out = be.AppendUint64(out, uint64(value.Int))
+		b.buffers[column] = out
+		return out[8-b.table.Columns[column].Bits/8:], nil
+	case baseType == "text" || baseType == "varchar" || baseType == "json" || baseType == "jsonb":
+		return b.table.spell(column, value)
+	case value.Form == values.IsBool && baseType == "bool":
+		out = append(out, byte(value.Int))
+	case value.Form == values.IsTime && isPlainTime(value.Time, baseType == "timestamptz"):
+		out = appendTime(out, value.Time)
+	case value.Form == values.IsDecimal && (len(value.Text) > maxPlainNumber || bytes.ContainsAny(value.Text, "eE")):
+		return nil, errNeedsText
+	case value.Form == values.IsDecimal && baseType == "numeric":
+		out = appendNumeric(out, value.Text)
+	case value.Form == values.IsDecimal && baseType == "float8":
+		number, _ := strconv.ParseFloat(string(value.Text), 64)
+		out = be.AppendUint64(out, math.Float64bits(number))
+	case baseType == "uuid" && isPlainUUID(value.Text):
+		for group := range bytes.SplitSeq(value.Text, []byte("-")) {
+			out, _ = hex.AppendDecode(out, group)
+		}
+	default:
+		return nil, errNeedsText
+	}
+	b.buffers[column] = out
+	return out, nil
+}
+
+// maxPlainNumber keeps a number far from the limits of every type.
+const maxPlainNumber = 100
+
+// isPlainTime is false where the server would round, refuse, or ignore the offset.
+func isPlainTime(t time.Time, hasZone bool) bool {
+	const year1, maxOffset = -62_135_596_800 + 86_400, 15 * 3600
+	_, offset := t.Zone()
+	return t.Nanosecond()%1000 == 0 && t.Unix() > year1 && (offset == 0 || hasZone && max(offset, -offset) <= maxOffset)
+}
+
+// appendTime counts microseconds from the start of 2000.
+func appendTime(out []byte, t time.Time) []byte {
+	return binary.BigEndian.AppendUint64(out, uint64(t.UnixMicro()-946_684_800_000_000))
+}
+
+// isPlainUUID takes text that is known to have 32 hex digits.
+func isPlainUUID(text []byte) bool {
+	return len(text) == 36 && text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-'
+}
+
+// appendNumeric writes groups of four digits, counted from the point. Before them
+// go their count, the first one's power of 10,000, the sign, and the decimal places.
+func appendNumeric(out, text []byte) []byte {
+	var sign uint16
+	if text[0] == '-' {
+		sign = 0x4000
+	}
+	whole, fraction, _ := bytes.Cut(bytes.TrimLeft(text, "+-"), []byte("."))
+	before, after := (len(whole)+3)/4, (len(fraction)+3)/4
+	for _, word := range [...]uint16{uint16(before + after), uint16(before - 1), sign, uint16(len(fraction))} {
+		out = binary.BigEndian.AppendUint16(out, word)
+	}
+	group, digits := uint16(0), 4*before-len(whole)
+	for _, part := range [...][]byte{whole, fraction, []byte("000")[:4*after-len(fraction)]} {
+		for _, digit := range part {
+			group, digits = 10*group+uint16(digit-'0'), digits+1
+			if digits == 4 {
+				out, group, digits = binary.BigEndian.AppendUint16(out, group), 0, 0
+			}
+		}
+	}
+	return out
+}
