@@ -45,7 +45,11 @@ func requeueBesideLiveRecords(b *testing.B, letters int) (took, longestWait time
 	server = s.serve("--sink", "file://"+out)
 	defer stop(b, server)
 	producer = dial(b, server.Socket, impatient)
+	must(b, producer.Push(b.Context(), []byte("first")))
+	server.AwaitDelivery() // so the start, which reads every letter, is over
 	output, err := os.Open(out)
+	must(b, err)
+	_, err = output.Seek(0, io.SeekEnd)
 	must(b, err)
 	defer func() { _ = output.Close() }()
 	syscall.Sync() // or the requeue would pay for writing back what came before

@@ -106,8 +106,12 @@ func New(options Options) *Bridge {
 	for _, c := range b.Store.Shards {
 		shards = append(shards, logreader.Shard{Log: c.NewReader(), Cursor: c.State()})
 	}
-	b.reader = logreader.New(logreader.Options{Shards: shards, Limits: b.Spec.Limits, Memory: b.Memory, Hurry: b.freesRoom, Finishing: b.finishing, Log: b.Log})
 	b.callers = newCallers(b)
+	reading := logreader.Options{Shards: shards, Limits: b.Spec.Limits, Memory: b.Memory, Hurry: b.freesRoom, Finishing: b.finishing, Log: b.Log}
+	if len(b.Sinks) == 1 {
+		reading.EncodeAhead = b.callers.all[0].EncodeAhead
+	}
+	b.reader = logreader.New(reading)
 	b.metrics = newMetrics(b)
 	return b
 }

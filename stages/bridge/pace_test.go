@@ -36,7 +36,7 @@ func TestBatchesFindTheSizeThatFitsTheTimeout(t *testing.T) {
 		want    []int
 	}{
 		"not opted in":      {sinksdk.Factory{}, time.Millisecond, []int{2000}},
-		"quick":             {sinksdk.Factory{AdaptiveBatches: true}, time.Millisecond, []int{120, 240, 481, 963, 196}},
+		"quick":             {sinksdk.Factory{AdaptiveBatches: true}, 3 * time.Millisecond, []int{120, 480, 960, 440}},
 		"slower":            {sinksdk.Factory{AdaptiveBatches: true}, 50 * time.Millisecond, []int{120, 240, 240, 240}},
 		"too slow, a mark":  {sinksdk.Factory{AdaptiveBatches: true}, 800 * time.Millisecond, []int{120, 60, 30, 30}},
 		"too slow, its key": {sinksdk.Factory{AdaptiveBatches: true, StableBatches: true}, 800 * time.Millisecond, []int{120, 120, 120, 60, 30, 30}},

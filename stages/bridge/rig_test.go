@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -30,6 +31,7 @@ type rig struct {
 	t       *testing.T
 	disk    *simdisk.Disk
 	sink    *scriptedSink
+	wrapped sinksdk.Sink // what the bridge gets, if not sink itself
 	budget  *memory.Budget
 	factory sinksdk.Factory
 	options string // of the sink's URL
@@ -73,7 +75,7 @@ func (r *rig) start() *rig {
 	r.must(err)
 	r.writer = r.stream.Logs[0].NewWriter()
 	r.Bridge = New(Options{
-		Spec: spec, Sinks: slices.Repeat([]sinksdk.Sink{r.sink}, spec.InFlight), Store: stored, Memory: r.budget.NewSink(), Pressure: r.stream.Pressure, Random: rand.Reader,
+		Spec: spec, Sinks: slices.Repeat([]sinksdk.Sink{cmp.Or(r.wrapped, sinksdk.Sink(r.sink))}, spec.InFlight), Store: stored, Memory: r.budget.NewSink(), Pressure: r.stream.Pressure, Random: rand.Reader,
 		Trace: func(string, time.Duration, time.Duration) {}, Registry: prometheus.NewRegistry(), Log: zap.NewNop(),
 	})
 	var ctx context.Context

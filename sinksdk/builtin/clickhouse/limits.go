@@ -24,7 +24,7 @@ import (
 const (
 	memoryLimit = "max_memory_usage"
 	timeLimit   = "max_execution_time"
-	// maxRaise leaves a margin, since a batch is at most twice the size of one that fitted.
+	// maxRaise is enough, since a batch is at most four times the size of one that fitted.
 	maxRaise = 4
 )
 

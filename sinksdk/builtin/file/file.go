@@ -70,6 +70,10 @@ func (s *sink) Open(ctx context.Context) error {
 	return s.Sink.Open(ctx)
 }
 
+func (s *sink) EncodeAhead(batch sinksdk.Batch) {
+	s.regular.next.prepare(s.regular.format, batch.Records)
+}
+
 // parsePath is more lenient than url.Parse, so that a path with spaces can be
 // pasted after "file://".
 func parsePath(fileURL string) (string, error) {

@@ -23,6 +23,7 @@ type regularFile struct {
 	log            *zap.Logger
 	format         recordline.Format
 	flush          flushFunc
+	next           nextLines
 
 	// mu keeps the watch on the output from running during a call.
 	mu    sync.Mutex
@@ -53,6 +54,7 @@ func (r *regularFile) Open(context.Context) error {
 			zap.String("path", r.path))
 	}
 	r.growth.check(r.output, uint64(r.opened.Size()), r.log)
+	r.next.want(true)
 	return nil
 }
 
@@ -106,8 +108,11 @@ func (r *regularFile) append(batch sinksdk.Batch) error {
 		return err
 	}
 	next := newPlan(info, fresh[len(fresh)-1].ID)
-	lines := spell(r.format, fresh, midLine, &next)
+	lines := r.next.take(r.format, fresh, midLine)
 	defer lines.free()
+	for piece := range lines.pieces {
+		next.add(piece)
+	}
 	if err := r.state.begin(next); err != nil {
 		return err
 	}
@@ -127,6 +132,7 @@ func (r *regularFile) append(batch sinksdk.Batch) error {
 func (r *regularFile) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.next.want(false)
 	// With the last finish durable, the output may be moved or edited freely.
 	return errors.Join(r.flush(r.state.file), r.state.file.Close(), r.closeOutput())
 }

@@ -2,6 +2,8 @@ package file
 
 import (
 	"io"
+	"sync"
+	"sync/atomic"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/recordline"
@@ -14,44 +16,105 @@ type spelled struct {
 	rest recordline.Lines
 }
 
-// spell adds the lines to a plan. If the output stops midLine, they start by
-// ending that line.
-func spell(format recordline.Format, records []sinksdk.Record, midLine bool, into *plan) spelled {
-	keep := recordline.Budget(records) / recordline.PieceSize
-	s := spelled{kept: make([][]byte, 0, keep), rest: format.Lines(records)}
-	for s.rest.More() && len(s.kept) < keep {
+// spell takes midLine if the output stops there. The lines then start by ending that line.
+func spell(format recordline.Format, records []sinksdk.Record, midLine bool) spelled {
+	s := spelled{rest: format.Lines(records)}
+	for keep := recordline.Budget(records) / recordline.PieceSize; s.rest.More() && len(s.kept) < keep; {
 		piece := recordline.NewPiece()
 		if midLine && len(s.kept) == 0 {
 			piece = append(piece, '\n')
 		}
-		piece = s.rest.Next(piece)
-		into.add(piece)
-		s.kept = append(s.kept, piece)
-	}
-	piece := recordline.NewPiece()
-	defer recordline.FreePiece(piece)
-	for rest := s.rest; rest.More(); {
-		into.add(rest.Next(piece))
+		s.kept = append(s.kept, s.rest.Next(piece))
 	}
 	return s
 }
 
-// WriteTo can be called once.
-func (s *spelled) WriteTo(w io.Writer) (written int64, err error) {
-	for i := 0; err == nil && (i < len(s.kept) || s.rest.More()); i++ {
-		var size int
-		if i < len(s.kept) {
-			size, err = w.Write(s.kept[i])
-		} else {
-			size, err = w.Write(s.rest.Next(s.kept[0][:0]))
+// pieces yields the lines in order. A piece is valid until the next.
+func (s spelled) pieces(yield func([]byte) bool) {
+	for _, piece := range s.kept {
+		if !yield(piece) {
+			return
 		}
-		written += int64(size)
 	}
-	return written, err
+	again := recordline.NewPiece()
+	defer recordline.FreePiece(again)
+	for s.rest.More() {
+		if !yield(s.rest.Next(again)) {
+			return
+		}
+	}
 }
 
-func (s *spelled) free() {
+func (s spelled) WriteTo(w io.Writer) (written int64, err error) {
+	for piece := range s.pieces {
+		size, err := w.Write(piece)
+		if written += int64(size); err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func (s spelled) free() {
 	for _, piece := range s.kept {
 		recordline.FreePiece(piece)
 	}
+}
+
+// nextLines holds the lines of a batch that was spelled during the write before it.
+// It has a lock of its own, since the sink's is held during that write.
+type nextLines struct {
+	mu       sync.Mutex
+	isWanted atomic.Bool
+	of       span
+	kept     [][]byte
+	// whole counts the records whose lines are kept.
+	whole int
+}
+
+// span tells batches apart. One with gaps has the same ends, but fewer records.
+type span struct {
+	first, last sinksdk.ID
+	count       int
+}
+
+func spanOf(records []sinksdk.Record) span {
+	return span{records[0].ID, records[len(records)-1].ID, len(records)}
+}
+
+func (n *nextLines) prepare(format recordline.Format, records []sinksdk.Record) {
+	if !n.isWanted.Load() {
+		return
+	}
+	lines := spell(format, records, false)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if left, midLine := lines.rest.Left(); n.isWanted.Load() && !midLine {
+		n.of, n.whole = spanOf(records), len(records)-left
+		n.kept, lines.kept = lines.kept, n.kept
+	}
+	lines.free()
+}
+
+// take returns the lines of those records, prepared or not.
+func (n *nextLines) take(format recordline.Format, records []sinksdk.Record, midLine bool) spelled {
+	n.mu.Lock()
+	prepared, of, whole := spelled{kept: n.kept}, n.of, n.whole
+	n.kept, n.of = nil, span{}
+	n.mu.Unlock()
+	if midLine || of != spanOf(records) {
+		prepared.free()
+		return spell(format, records, midLine)
+	}
+	prepared.rest = format.Lines(records[whole:])
+	return prepared
+}
+
+// want is false while the sink is closed, so that one which holds keeps no memory.
+func (n *nextLines) want(isWanted bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	spelled{kept: n.kept}.free()
+	n.isWanted.Store(isWanted)
+	n.kept, n.of = nil, span{}
 }

@@ -55,6 +55,9 @@ func (f Format) Lines(records []sinksdk.Record) Lines { return Lines{bare: f.Bar
 // More reports whether Next has anything to add.
 func (l *Lines) More() bool { return len(l.records) > 0 }
 
+// Left counts the records whose line is not complete, and reports whether one is begun.
+func (l *Lines) Left() (records int, midLine bool) { return len(l.records), l.begun }
+
 // Next fills a piece. Only a line that is too long for a piece of its own is
 // split, so that another writer to the same file cannot get inside the others.
 func (l *Lines) Next(piece []byte) []byte {

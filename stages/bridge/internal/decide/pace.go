@@ -52,7 +52,7 @@ func (p Pace) Fit(records []sinksdk.Record) int {
 	return len(records)
 }
 
-// AfterSuccess doubles the size while a write takes under a quarter of the time-out.
+// AfterSuccess grows the size while a write takes under a quarter of the time-out.
 func (p Pace) AfterSuccess(weight int, took time.Duration) Pace {
 	switch {
 	case p.weight == 0:
@@ -61,6 +61,8 @@ func (p Pace) AfterSuccess(weight int, took time.Duration) Pace {
 		p.weight = max(1, min(p.weight, weight/2))
 		return p
 	case 2*weight <= p.weight: // a small write says nothing of a large one
+	case took < p.usual/32: // or a far destination would spend many round trips on small writes
+		p.weight = max(2*p.weight, 4*min(weight, max(p.weight, startWeight)))
 	case took < p.usual/4:
 		p.weight = 2 * max(p.weight, min(weight, startWeight))
 	case took > p.usual/2 && p.weight > startWeight:

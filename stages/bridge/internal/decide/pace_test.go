@@ -15,13 +15,14 @@ func TestPaceFollowsTheTimeOfAWrite(t *testing.T) {
 		want          int
 	}{
 		"quick":                    {start, start - 9, 24, 2 * start},
+		"very quick":               {start, start, 3, 4 * start},
 		"quick, but small":         {start, start / 2, 1, start},
 		"not quick":                {start, start, 25, start},
 		"slow":                     {8 * start, 8 * start, 51, 4 * start},
 		"slow whatever the size":   {start, start, 70, start},
 		"slow, after a time-out":   {800, 800, 70, 900},
 		"near the time-out":        {800, 800, 80, 800},
-		"quick, after an outage":   {1, 300, 1, 600},
+		"quick, after an outage":   {1, 300, 4, 600},
 		"done only with more time": {start, start, 150, start / 2},
 		"not opted in":             {0, start, 150, 0},
 	} {

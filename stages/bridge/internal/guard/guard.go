@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -59,6 +60,15 @@ func (g *Guard) Write(ctx context.Context, timeout time.Duration, records []sink
 		g.Close(ctx)
 	}
 	return err
+}
+
+// EncodeAhead may be called during another call. A panic is left for Write to repeat.
+func (g *Guard) EncodeAhead(records []sinksdk.Record) {
+	if encoder, ok := g.Sink.(sinksdk.AheadEncoder); ok {
+		ended := make(chan error, 1)
+		go g.recoverFrom(func() error { encoder.EncodeAhead(sinksdk.Batch{Records: slices.Clip(records)}); return nil }, ended)
+		<-ended
+	}
 }
 
 // Close closes the sink if it is open.

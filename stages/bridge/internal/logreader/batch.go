@@ -29,13 +29,13 @@ type Batch struct {
 	// Final marks an empty batch, which says that a finishing reader has no more.
 	Final bool
 
-	seeks  int // how many there had been when it was read
-	pages  []*page
-	room   []byte // what is left of the last page
-	bytes  int
-	credit int // of Memory, what no record has used yet
-	full   bool
-	due    time.Time // when its linger ends
+	seeks         int // how many there had been when it was read
+	pages         []*page
+	room          []byte // what is left of the last page
+	bytes         int
+	credit        int // of Memory, what no record has used yet
+	full, encoded bool
+	due           time.Time // when its linger ends
 }
 
 type page [64 << 10]byte

@@ -47,6 +47,8 @@ type Options struct {
 	Memory *memory.Account
 	// Hurry reports whether a batch with records should go without its linger.
 	Hurry func(*Batch) bool
+	// EncodeAhead gets a full batch that waits for the one before it. It may be nil.
+	EncodeAhead func([]sinksdk.Record)
 	// Finishing is closed to have the reader hand over what is left.
 	Finishing <-chan struct{}
 	Log       *zap.Logger
@@ -180,6 +182,7 @@ func (r *Reader) Run(stop <-chan struct{}) {
 		var from *shardReader // noted first, since a batch that is sent belongs to the bridge
 		if ready != nil {
 			out, from = r.batches, r.shards[ready.Shard]
+			r.encodeAhead(ready)
 		}
 		timer.Reset(untilNext)
 		select {
@@ -195,6 +198,13 @@ func (r *Reader) Run(stop <-chan struct{}) {
 		case <-stop:
 			return
 		}
+	}
+}
+
+func (r *Reader) encodeAhead(b *Batch) {
+	if r.EncodeAhead != nil && b.full && !b.encoded && len(b.Records) > 0 && r.out.Load() > 0 {
+		b.encoded = true
+		r.EncodeAhead(b.Records)
 	}
 }
 
