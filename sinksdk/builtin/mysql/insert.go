@@ -41,11 +41,13 @@ func (s *session) Insert(ctx context.Context, records []sinksdk.Record) error {
 // Try needs a savepoint although a statement that fails undoes itself: the rows may
 // take several, and one that only gets a note has not failed.
 func (s *session) Try(ctx context.Context, records []sinksdk.Record) error {
-	if err := s.conn.run(ctx, "SAVEPOINT trial"); err != nil {
-		return err
+	if !s.atSavepoint {
+		if err := s.conn.run(ctx, "SAVEPOINT trial"); err != nil {
+			return err
+		}
 	}
 	err := s.Insert(ctx, records)
-	if sinksdk.Classify(err).Rejected {
+	if s.atSavepoint = sinksdk.Classify(err).Rejected; s.atSavepoint {
 		return cmp.Or(s.conn.run(ctx, "ROLLBACK TO trial"), err)
 	}
 	return err
@@ -92,7 +94,7 @@ func (s *session) fillStatement(records []sinksdk.Record) (values []any, rows in
 // execute inserts rows. Even in strict mode the server only notes that it cut
 // spaces from a string or digits from a number, so such a note is an error here.
 func (s *session) execute(ctx context.Context, values []any, rows int) error {
-	if _, err := s.conn.ExecContext(ctx, s.table.insertStatement(rows), values...); err != nil {
+	if err := s.send(ctx, values, rows); err != nil {
 		return err
 	}
 	warnings, err := s.conn.query(ctx, "SHOW WARNINGS")
@@ -101,5 +103,21 @@ func (s *session) execute(ctx context.Context, values []any, rows int) error {
 			return &driver.MySQLError{Number: uint16(code), Message: warning[2]}
 		}
 	}
+	return err
+}
+
+// send keeps the statements for the sizes that a trial uses over and over, which
+// are small powers of two.
+func (s *session) send(ctx context.Context, values []any, rows int) (err error) {
+	if rows > 64 || rows&(rows-1) != 0 {
+		_, err = s.conn.ExecContext(ctx, s.table.insertStatement(rows), values...)
+		return err
+	}
+	if s.inserts[rows] == nil {
+		if s.inserts[rows], err = s.conn.PrepareContext(ctx, s.table.insertStatement(rows)); err != nil {
+			return err
+		}
+	}
+	_, err = s.inserts[rows].ExecContext(ctx, values...)
 	return err
 }

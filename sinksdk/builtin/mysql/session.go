@@ -19,6 +19,10 @@ type session struct {
 	maxPacket int
 
 	createMark, readMark, moveMark *sql.Stmt
+	// inserts are prepared, by their number of rows.
+	inserts map[int]*sql.Stmt
+	// atSavepoint says that the last try was undone, so its savepoint serves the next.
+	atSavepoint bool
 }
 
 var sessionSettings = []string{
@@ -38,7 +42,7 @@ func newSession(ctx context.Context, conn connection, target sqlsink.Target, sin
 			return nil, err
 		}
 	}
-	s := &session{conn: conn, sink: sink}
+	s := &session{conn: conn, sink: sink, inserts: map[int]*sql.Stmt{}}
 	var logFlush, maxWarnings int
 	err := conn.QueryRowContext(ctx, `SELECT @@max_allowed_packet, @@innodb_flush_log_at_trx_commit, @@max_error_count`).
 		Scan(&s.maxPacket, &logFlush, &maxWarnings)
@@ -79,6 +83,7 @@ func (s *session) prepareMarks(ctx context.Context) (err error) {
 }
 
 func (s *session) Begin(ctx context.Context, run sinksdk.Run) (mark uint64, err error) {
+	s.atSavepoint = false
 	if err = s.conn.run(ctx, "BEGIN"); err == nil {
 		_, err = s.createMark.ExecContext(ctx, run.String(), s.sink, s.table.Table)
 	}

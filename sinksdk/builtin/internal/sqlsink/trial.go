@@ -3,6 +3,7 @@ package sqlsink
 import (
 	"context"
 	"errors"
+	"math/bits"
 	"time"
 
 	"github.com/penstock-buffer/penstock/sinksdk"
@@ -124,6 +125,8 @@ type search struct {
 	failsBefore, suspect int
 	// misled says that a suspect was good, as when a trigger's own rows are counted.
 	misled bool
+	// mustBisect says that the last error named no row.
+	mustBisect bool
 }
 
 func newSearch() search { return search{usualGap: 64, suspect: -1} }
@@ -133,10 +136,15 @@ func (s *search) end() int {
 	case s.suspect >= s.next:
 		return max(s.suspect, s.next+1)
 	case s.failsBefore > s.next:
-		return (s.next + s.failsBefore + 1) / 2
+		return s.next + powerOfTwo((s.failsBefore-s.next+1)/2)
+	case s.mustBisect: // which sends the rows of a failed try once more
+		return s.next + powerOfTwo(max(2, s.usualGap, s.next-s.goodSince)/2)
 	}
 	return s.next + max(1, s.usualGap, s.next-s.goodSince)
 }
+
+// powerOfTwo rounds down. With few sizes, a session can keep a statement for each.
+func powerOfTwo(rows int) int { return 1 << (bits.Len(uint(rows)) - 1) }
 
 func (s *search) accepted(end int) {
 	s.misled = s.misled || s.suspect == s.next
@@ -145,7 +153,7 @@ func (s *search) accepted(end int) {
 
 func (s *search) refused(end int, named []int) {
 	s.failsBefore, s.suspect = end, -1
-	if len(named) > 0 && s.next+named[0] < end && !s.misled {
+	if s.mustBisect = len(named) == 0 || s.next+named[0] >= end || s.misled; !s.mustBisect {
 		s.suspect = s.next + named[0]
 	}
 }
