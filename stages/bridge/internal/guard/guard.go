@@ -65,9 +65,10 @@ func (g *Guard) Write(ctx context.Context, timeout time.Duration, records []sink
 // EncodeAhead may be called during another call. A panic is left for Write to repeat.
 func (g *Guard) EncodeAhead(records []sinksdk.Record) {
 	if encoder, ok := g.Sink.(sinksdk.AheadEncoder); ok {
-		ended := make(chan error, 1)
-		go g.recoverFrom(func() error { encoder.EncodeAhead(sinksdk.Batch{Records: slices.Clip(records)}); return nil }, ended)
-		<-ended
+		_ = g.call(context.Background(), g.Spec.Limits.Timeout, func(context.Context) error {
+			encoder.EncodeAhead(sinksdk.Batch{Records: slices.Clip(records)})
+			return nil
+		})
 	}
 }
 
