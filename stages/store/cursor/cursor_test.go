@@ -162,3 +162,20 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestSaveWithNothingPendingLeavesNoSlotOfVersion2(t *testing.T) {
+	fsys := simdisk.New(1).Boot()
+	for _, state := range []State{stateAt(1), stateAt(3), {Position: stateAt(400).Position}} {
+		file, err := Load(fsys, testPath)
+		if err == nil {
+			err = file.Save(state)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	content, _, err := wab.ReadSmallFile(fsys, testPath, 2*slotStride)
+	if err != nil || content[atVersion] != 1 || content[slotStride+atVersion] != 1 {
+		t.Errorf("got %x, %v", content, err)
+	}
+}

@@ -77,6 +77,10 @@ func (f *File) Save(state State) error {
 		return f.closeAfter(err) // the next try makes a removed file again
 	}
 	f.scratch = 1 - f.scratch
+	// An older release refuses the file if either slot is of a newer version.
+	if len(state.Pending) == 0 && f.buffer[f.scratch*slotStride+atVersion] == version {
+		return f.Save(state)
+	}
 	return nil
 }
 
