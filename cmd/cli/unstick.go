@@ -48,7 +48,7 @@ ClickHouse) may store a part of the batch twice. The server must be running.`,
 			fmt.Fprintf(out, "the sink %q is not holding\n", sink.Name)
 		}
 		if result.Failure != "" {
-			return fmt.Errorf("the sink still holds, on an outage rather than a record: %s", render.Line(result.Failure))
+			return fmt.Errorf("the sink still holds, on an outage or for a cause that blames no record (`penstock sink skip` gives records up): %s", render.Line(result.Failure))
 		}
 		return err
 	}

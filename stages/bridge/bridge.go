@@ -210,7 +210,9 @@ func (b *Bridge) step(ctx context.Context, s *source) (moved bool, err error) {
 	case s.isEmpty():
 		if !isLive || !b.live.rereading {
 			b.endHold(s)
-			b.endUnstick(s, nil)
+			if !isLive || b.unstick != nil && b.Store.Backlog() == 0 {
+				b.endUnstick(s, nil)
+			}
 		}
 		return false, nil
 	case !s.window[0].isWriting():

@@ -86,7 +86,8 @@ func (b *Bridge) settle(s *source) error {
 		if d.lost > 0 {
 			d.passLost()
 		}
-		if d.accepted > 0 {
+		endsAccepted := d.accepted > 0
+		if endsAccepted {
 			b.commit(s, d)
 		}
 		if err := d.cursor.Write(); err != nil || len(d.records) > 0 {
@@ -95,7 +96,7 @@ func (b *Bridge) settle(s *source) error {
 		s.window = slices.Delete(s.window, 0, 1)
 		b.retire(d)
 		b.endHold(s)
-		b.endUnstick(s, nil)
+		b.searchPastBatch(s, endsAccepted)
 	}
 	return nil
 }

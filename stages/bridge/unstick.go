@@ -54,15 +54,16 @@ func (b *Bridge) Unstick(ctx context.Context) (Unstuck, error) {
 }
 
 func (b *Bridge) beginUnstick(u *unstick) error {
+	isResting := b.live.hold.isResting() || b.requeue.hold.isResting()
 	switch snapshot := b.Snapshot(); {
 	case b.unstick != nil:
 		return errors.New("another unstick of this sink is running")
-	case b.live.hold.isFailing:
+	case b.live.hold.isFailing && !isResting:
 		u.source = &b.live.source
-	case b.requeue.hold.isFailing:
+	case b.requeue.hold.isFailing && !isResting:
 		u.source = &b.requeue.source
 	default:
-		if snapshot.Holding { // on the disk, or on a call that does not return
+		if snapshot.Holding { // on the disk, on a call that does not return, or as the sink asked
 			u.WasHolding, u.Failure = true, snapshot.LastError
 		}
 		close(u.ended)
@@ -104,6 +105,15 @@ func (b *Bridge) searchOn(r callResult, outcome sinksdk.Outcome) error {
 		return writeError{r.err}
 	}
 	return nil
+}
+
+func (b *Bridge) searchPastBatch(s *source, endsAccepted bool) {
+	if u := b.unsticking(s); u != nil {
+		var isOver bool
+		if u.search, isOver = u.search.AfterBatch(); isOver || endsAccepted {
+			b.endUnstick(s, nil)
+		}
+	}
 }
 
 func (b *Bridge) endUnstick(s *source, failure error) {

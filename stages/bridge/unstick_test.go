@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/penstock-buffer/penstock/sinksdk"
 )
 
 func (r *rig) wantUnstuck(want Unstuck) {
@@ -58,6 +60,43 @@ func TestUnstickSetsAsideOnlyARecordThatFailsAlone(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestUnstickThatBlamesABatchsLastRecordTriesTheNextBatch(t *testing.T) {
+	t.Parallel()
+	for pushed, want := range map[string]Unstuck{
+		"aBcd": {WasHolding: true, Delivered: 3, DeadLetters: 1, MayRepeat: true},
+		"aBCD": {WasHolding: true, Delivered: 1, DeadLetters: 1, MayRepeat: true, Failure: errDestination.Error()},
+	} {
+		for _, inFlight := range []string{"1", "4"} {
+			t.Run(pushed+inFlight, func(t *testing.T) {
+				inBubble(t, func(_ *testing.T, r *rig) {
+					r.factory.StableBatches, r.factory.ConcurrentWrites, r.options = true, true, "batch-records=2&in-flight="+inFlight
+					r.sink.onWrite = func(_ context.Context, _ int, payloads []string) error {
+						if rejectCapitals(payloads) != nil {
+							return errDestination
+						}
+						return nil
+					}
+					r.start().pushLetters(pushed)
+					time.Sleep(time.Minute)
+					r.wantUnstuck(want)
+					r.wantReasons(errDestination.Error())
+				})
+			})
+		}
+	}
+}
+
+func TestUnstickDoesNotWaitOutAThrottle(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.sink.answer(sinksdk.RetryAfter(time.Minute, errDestination))
+		r.start().pushLetters("a")
+		time.Sleep(time.Second)
+		if got, err := r.Unstick(t.Context()); err != nil || got.Failure == "" || len(r.sink.attempts()) != 1 {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	})
 }
 
 func TestUnstickBlamesNothingWhileTheSinkCannotBeOpened(t *testing.T) {

@@ -22,13 +22,19 @@ const (
 // AfterSuccess tries more at once.
 func (s Search) AfterSuccess() Search { return Search{Limit: 2 * s.Limit} }
 
+// AfterBatch reports whether the search is over with its batch. If the last record
+// was blamed, only the next batch can tell an outage. That one is tried whole.
+func (s Search) AfterBatch() (_ Search, isOver bool) { return Search{blamed: s.blamed}, !s.blamed }
+
 // AfterFailure judges a write of that many records. Blameless says that it timed
 // out, or met the destination's own limits.
 func (s Search) AfterFailure(sent int, blameless bool) (Search, Finding) {
 	switch {
+	case s.blamed:
+		return s, Outage
 	case sent > 1:
 		return Search{Limit: sent / 2}, Halve
-	case blameless || s.blamed:
+	case blameless:
 		return s, Outage
 	}
 	return Search{Limit: 1, blamed: true}, Blame
