@@ -142,7 +142,7 @@ func TestOrdersAndClicksRideOutAnOutage(t *testing.T) {
 	if got := query("SELECT count(*), count(DISTINCT click->'n'), count(*) > 1000 FROM clicks"); got != want {
 		t.Errorf("the clicks are %s, want %s", got, want)
 	}
-	if letters, err := server.Run("", "dead-letters", "list", "--sink", "orders"); err != nil || !strings.Contains(letters, "numeric") {
+	if letters, err := server.Run("", "dead-letters", "list", "--sink", "orders"); err != nil || !strings.Contains(letters, `the key "total" is not a number`) {
 		t.Errorf("the dead letters are %q, %v", letters, err)
 	}
 	service("while not track([{'n': -1}]): time.sleep(0.1)")

@@ -1,12 +1,14 @@
 package nats
 
 import (
+	"fmt"
 	"runtime"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/penstock-buffer/penstock/platform/testbed"
 	"github.com/penstock-buffer/penstock/sinksdk/builtin/internal/expect"
 	"github.com/penstock-buffer/penstock/sinksdk/sinktest"
 )
@@ -24,8 +26,12 @@ func TestASinkKeepsNoCopyOfALargeRecord(t *testing.T) {
 	sink, before := sinktest.Open(t, Factory(), urlOf(node)), expect.LiveHeap()
 	expect.NoError(t, sink.Write(t.Context(), sinktest.Batch(expect.Noise(expect.Large))))
 	expect.NoError(t, sink.Write(t.Context(), sinktest.Batch("the sink goes on")))
-	if kept := expect.LiveHeap() - before; kept > expect.Large/2 {
-		t.Errorf("%d KiB are kept", kept>>10)
-	}
+	// The server is in this process, and lets go of its copy a moment after the hang-up.
+	testbed.Eventually(t, func() error {
+		if kept := expect.LiveHeap() - before; kept > expect.Large/2 {
+			return fmt.Errorf("%d KiB are kept", kept>>10)
+		}
+		return nil
+	})
 	runtime.KeepAlive(sink)
 }

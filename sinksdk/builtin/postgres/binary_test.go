@@ -17,7 +17,7 @@ import (
 func storesInBinaryWhatTextWould(t *testing.T, s schema) {
 	const (
 		decimal = `-?(0|[1-9][0-9]{0,21})(\.[0-9]{1,13})?|"[-+]?0{0,5}[0-9]{1,5}\.?"|-?0\.0{1,9}|1e[0-9]|null`
-		moment  = `"(0000|0001|1969|2026|9999)-0[1-3]-(01|28)T(00|23):59:59(\.[0-9]{1,8})?(Z|[-+](00|05|15|16):(00|30))"`
+		moment  = `"(0000|0001|1969|2026|9999)-0[1-3]-(01|28)T(00|23):59:59([.,][0-9]{1,8})?(Z|[-+](00|05|15|16):(00|30|60))"`
 	)
 	for columnType, shape := range map[string]string{
 		"smallint": `-?[1-9][0-9]{0,4}(\.0)?`, "integer": `-?[1-9][0-9]{0,9}`, "bigint": `-?[1-9][0-9]{0,18}|" 5"`,
@@ -72,4 +72,18 @@ func judgesARowAfterTheGoodOnesBeforeIt(t *testing.T, s schema) {
 			$$ BEGIN NEW.balance = NEW.change + (SELECT coalesce(sum(change), 0) FROM t); RETURN NEW; END $$;
 		CREATE TRIGGER f BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`)
 	expect.Rejection(t, attempt(t, s.url()+"&fields=change", sinktest.Batch(`{"change":5}`, `{"change":-9}`, `{"change":-5}`)), 1)
+}
+
+// A second COPY would check the first one's keys too early, and fire a trigger twice.
+func keepsABatchInOneStatementWhereThatShows(t *testing.T, s schema) {
+	batch := sinktest.Batch(`{"id":1,"parent":2,"x":1}`, `{"id":2,"x":1e-7}`)
+	s.sql(`CREATE TABLE t (id integer PRIMARY KEY, parent integer REFERENCES t, x float8)`)
+	expect.NoError(t, attempt(t, s.url()+"&fields=id,parent,x", batch))
+	s.want("SELECT count(*) FROM t", "2")
+
+	s.sql(`DROP TABLE t, penstock_marks; CREATE TABLE t (x float8); CREATE TABLE audit (n integer);
+		CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql SET search_path = SELF AS $$ BEGIN INSERT INTO audit VALUES (1); RETURN NULL; END $$;
+		CREATE TRIGGER f AFTER INSERT ON t EXECUTE FUNCTION f()`)
+	expect.NoError(t, attempt(t, s.url()+"&fields=x", batch))
+	s.want("SELECT count(*) FROM audit", "1")
 }

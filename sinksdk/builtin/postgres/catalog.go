@@ -29,7 +29,7 @@ const (
 	describeTable = `SELECT n.nspname, c.relkind = 'v' OR c.relrowsecurity,
 			EXISTS (SELECT FROM pg_class WHERE relpersistence <> 'p' AND oid IN ` + family + `), current_setting('fsync'),
 			c.relkind = 'v' OR EXISTS (` + wideDefaults + `),
-			EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgrelid IN ` + family + `)
+			EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN ` + family + ` AND (NOT tgisinternal OR tgconstrrelid IN ` + family + `))
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1)`
 
 	// Domains are followed down to their base type.
@@ -113,7 +113,7 @@ func (t *table) readRelation(ctx context.Context, conn *pgconn.PgConn, log *zap.
 	}
 	schema, refusesCopy, unlogged, fsync := rows[0][0], rows[0][1] == "t", rows[0][2] == "t", rows[0][3]
 	t.Schema, t.takesCopy, t.defaultMayOverflow = schema, !refusesCopy && !t.IgnoreConflicts, rows[0][4] == "t"
-	t.hasTriggers = rows[0][5] == "t"
+	t.rowsInteract = rows[0][5] == "t"
 	if unlogged {
 		return fmt.Errorf("the table %s is unlogged, so a crash of PostgreSQL would empty it; use ALTER TABLE to SET LOGGED", t.name())
 	}

@@ -29,7 +29,7 @@ func (t *table) classify(err error, index ...int) error {
 	if fault := t.ownFault(failure); fault != "" {
 		return fmt.Errorf("%s: %w", fault, err)
 	}
-	if len(index) > 0 && t.takesCopy && !t.hasTriggers && isOfRowAlone(failure) {
+	if len(index) > 0 && t.takesCopy && !t.rowsInteract && isOfRowAlone(failure) {
 		return sinksdk.RejectEach(map[int]error{index[0]: err})
 	}
 	return sinksdk.Reject(err, index...)

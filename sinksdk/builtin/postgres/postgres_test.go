@@ -148,6 +148,7 @@ func TestOnOneServer(t *testing.T) {
 	})
 	run("StoresInBinaryWhatTextWould", storesInBinaryWhatTextWould)
 	run("JudgesARowAfterTheGoodOnesBeforeIt", judgesARowAfterTheGoodOnesBeforeIt)
+	run("KeepsABatchInOneStatementWhereThatShows", keepsABatchInOneStatementWhereThatShows)
 	run("HoldsForAnUnfilledDomain", holdsForAnUnfilledDomain)
 	run("BlamesARecordOnlyForAPolicyOnItsContent", blamesARecordOnlyForAPolicyOnItsContent)
 	run("CallsAStatementTimeoutTooHeavy", callsAStatementTimeoutTooHeavy)

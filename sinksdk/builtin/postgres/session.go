@@ -23,7 +23,8 @@ type session struct {
 	table                *table
 	sink                 string
 	mapper, binaryMapper *sqlsink.Mapper
-	// needsText says that a value in this transaction had no binary form.
+	// needsText says that a value in this transaction had no binary form, or that the
+	// table would notice a change of format in the middle of a batch.
 	needsText bool
 
 	copyBuffer *bufio.Writer
@@ -62,7 +63,7 @@ const (
 )
 
 func (s *session) Begin(ctx context.Context, run sinksdk.Run) (uint64, error) {
-	s.beforeTry, s.needsText = "SAVEPOINT trial;", false
+	s.beforeTry, s.needsText = "SAVEPOINT trial;", s.table.rowsInteract && s.table.HasFields()
 	var batch pgconn.Batch
 	queue(&batch, begin)
 	queue(&batch, localSettings, strconv.FormatInt(sqlsink.AbandonedAfter.Milliseconds(), 10))

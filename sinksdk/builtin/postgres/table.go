@@ -12,9 +12,11 @@ import (
 type table struct {
 	sqlsink.Target
 	// types are those of Columns, and baseTypes see through domains.
-	types                  []uint32
-	baseTypes              []string
-	takesCopy, hasTriggers bool
+	types     []uint32
+	baseTypes []string
+	takesCopy bool
+	// rowsInteract says that it has a trigger, or a foreign key to itself.
+	rowsInteract bool
 	// contentColumns are filled from a record's content, or generated.
 	contentColumns []string
 	// contentFreeConstraints cover only IDs, receive times and defaults.

@@ -71,5 +71,5 @@ func unquote(quoted Raw) ([]byte, error) {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1], nil
 	}
-	return jsontext.AppendUnquote(nil, quoted)
+	return jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
 }
