@@ -13,14 +13,14 @@ import (
 // plantRun makes the files that a crash left of one run. Each number in the
 // picture is a block of ten records, and is how far its header says that the run
 // was synced. After it, "!" damages the body, and "?" wipes the header too.
-// "|" begins another segment, and "sealed" gives one its final name.
+// "|" begins another segment, and "sealed" gives one its final name, unless it is "removed".
 func (r *rig) plantRun(picture string) *rig {
 	next := uint64(1)
 	for i, blocks := range strings.Split(picture, "|") {
 		segment := Segment{Number: uint64(i + 1), Run: sinksdk.Run{1}, First: next}
 		var content []byte
 		for word := range strings.FieldsSeq(blocks) {
-			if word == "sealed" {
+			if word == "sealed" || word == "removed" {
 				segment.Sealed, segment.Last = true, next-1
 				continue
 			}
@@ -36,7 +36,9 @@ func (r *rig) plantRun(picture string) *rig {
 			}
 			content, next = append(content, b...), next+blockRecords
 		}
-		r.plant(segment.Name(), content)
+		if !strings.Contains(blocks, "removed") {
+			r.plant(segment.Name(), content)
+		}
 	}
 	return r
 }
@@ -58,6 +60,7 @@ var recoveryCases = []struct{ name, picture, want string }{
 	{"a torn write takes later segments with it", "0 10! | 10 10", "1-10"},
 	{"a seal shows damage", "0 10! sealed", "1-10 lost:11-20"},
 	{"the next segment's seal shows damage", "0 10! | 10 sealed", "1-10 lost:11-20 21-30"},
+	{"a removed file is no torn write", "0 sealed | 0 removed | 0", "1-10 lost:11-20 21-30"},
 	{"an empty segment's seal shows nothing", "0 10! | sealed", "1-10"},
 }
 
@@ -132,4 +135,22 @@ func TestRecordsThatAFailedRecoveryLosesAreReported(t *testing.T) {
 	}
 	r.disk.Inject(nil)
 	r.openWith(options).wantRead(Position{}, "1-10 lost:11-20")
+}
+
+func TestBlockPastDamageIsAdmittedLikeAnyOther(t *testing.T) {
+	r := newRig(t).plantRun("0! 10 sealed").open()
+	reader, admits := r.log.NewReader(Position{}), true
+	reader.Admit(func(block.Header) bool { return admits })
+	if chunk, _, err := reader.Next(); chunk.Lost != blockRecords || err != nil {
+		t.Fatalf("got %+v, %v", chunk, err)
+	}
+	admits = false
+	if chunk, found, err := reader.Next(); found || err != nil {
+		t.Fatalf("got %d records that were not admitted, %v", chunk.Records.Len(), err)
+	}
+	reader.Rest()
+	admits = true
+	if got := r.read(reader); got != "11-20" {
+		t.Errorf("then read %q", got)
+	}
 }

@@ -105,6 +105,12 @@ func (r *segmentReader) read(s Segment, first uint64) (Chunk, error) {
 	}
 	r.scanner.Extend(s.Size)
 	b := r.ahead
+	if b.Count > 0 && r.scanner.Admit != nil {
+		// A caller that admits nothing expects no records, and would free their buffer.
+		if err := r.scanner.Admit(b.Header); err != nil {
+			return Chunk{}, err
+		}
+	}
 	r.ahead = block.Block{}
 	if b.Count == 0 {
 		var err error

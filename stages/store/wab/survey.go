@@ -105,6 +105,11 @@ func surveyRun(fsys disk.FS, dir string, segments []Segment) ([]Finding, error) 
 		if i+1 < len(segments) {
 			syncedHere = min(synced, segments[i+1].First-1)
 		}
+		// A write tears inside a file. A whole one that is gone was more likely deleted,
+		// and the records after it may have been acked.
+		if before := segments[max(0, i-1)]; before.Sealed && !before.isEmpty() && segment.Number > before.Number+1 {
+			kept = segment.First - 1
+		}
 		findings[i] = unjudged(segment)
 		if !segment.Sealed {
 			findings[i] = judge(segment, ranges[i], max(kept, synced), syncedHere)
