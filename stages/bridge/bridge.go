@@ -86,6 +86,7 @@ type Bridge struct {
 	callers     callers
 	sizeLimit   decide.SizeLimit
 	pace        decide.Pace
+	failedLast  *source          // whose error the status shows
 	unstick     *unstick         // nil unless that command is running
 	syncDue     <-chan time.Time // nil while every cursor is synced
 	isFinishing bool
@@ -193,7 +194,7 @@ func (b *Bridge) step(ctx context.Context, s *source) (moved bool, err error) {
 		return true, b.loadLetters()
 	case b.letters == nil:
 		return false, nil
-	case isLive && !b.callers.isUp():
+	case isLive && !b.callers.isUp() && (len(s.window) == 0 || len(s.window[0].rejected) == 0):
 		// Even with nothing to send, so that a wrong setting shows at once.
 		return b.startOpen(ctx, s), nil
 	}

@@ -50,7 +50,7 @@ func (b *Bridge) startWrite(ctx context.Context, s *source, d *delivery, count i
 	}
 	b.Probe.At(stages.Bridge)
 	write := callResult{caller: c, source: s, delivery: d, sent: b.withoutLetters(d.records[:count]), timeout: b.pace.Timeout}
-	if b.unsticking(s) != nil {
+	if b.unsticking(s) != nil && count > 1 { // it is halved instead
 		write.timeout = b.Spec.Limits.Timeout
 	}
 	ctx, d.interrupt = context.WithCancel(ctx)
@@ -143,13 +143,14 @@ func (b *Bridge) handleWrite(r callResult) error {
 
 // afterFailure takes a write that is to be tried again.
 func (b *Bridge) afterFailure(r callResult, outcome sinksdk.Outcome) error {
-	switch {
-	case outcome.Wait > 0:
+	if outcome.Wait > 0 {
 		return r.err
-	case b.unsticking(r.source) != nil:
-		return b.searchOn(r, outcome)
-	case r.took >= r.timeout:
+	}
+	if r.took >= r.timeout {
 		b.pace = b.pace.AfterTimeout(decide.Weight(r.sent), r.timeout, !b.terms.Exact && len(r.sent) > 1)
+	}
+	if b.unsticking(r.source) != nil {
+		return b.searchOn(r, outcome)
 	}
 	return writeError{r.err}
 }

@@ -74,7 +74,7 @@ func (b *Bridge) beginHold(s *source, cause error) {
 		longest := h.pauses.NextBackOff()
 		h.retryDue, h.throttled = time.After(longest-time.Duration(h.jitter.Int64N(int64(longest/2)))), false
 	}
-	h.isFailing, s.works = true, false
+	h.isFailing, s.works, b.failedLast = true, false, s
 	if s == &b.live.source {
 		b.releaseMemory()
 	}

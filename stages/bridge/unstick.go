@@ -58,6 +58,8 @@ func (b *Bridge) beginUnstick(u *unstick) error {
 	switch snapshot := b.Snapshot(); {
 	case b.unstick != nil:
 		return errors.New("another unstick of this sink is running")
+	case b.live.hold.isFailing && b.requeue.hold.isFailing && !isResting:
+		u.source = b.failedLast
 	case b.live.hold.isFailing && !isResting:
 		u.source = &b.live.source
 	case b.requeue.hold.isFailing && !isResting:
@@ -71,7 +73,7 @@ func (b *Bridge) beginUnstick(u *unstick) error {
 	}
 	b.unstick, u.WasHolding = u, true
 	// A write that was given more time could keep the operator waiting for minutes.
-	if w := u.source.window; len(w) > 0 && w[0].isWriting() && b.pace.Timeout > b.Spec.Limits.Timeout {
+	if w := u.source.window; len(w) > 0 && w[0].isWriting() && b.writeSize(w[0]) > 1 && b.pace.Timeout > b.Spec.Limits.Timeout {
 		w[0].interrupt()
 	}
 	return nil
@@ -100,7 +102,9 @@ func (b *Bridge) searchOn(r callResult, outcome sinksdk.Outcome) error {
 		u.MayRepeat = b.terms.Stable
 		b.reject(r, nil)
 	case decide.Blame:
+		unknown := r.delivery.unknown // it keeps its key if its letter cannot be stored
 		b.reject(r, []int{len(r.sent) - 1})
+		r.delivery.unknown = unknown
 	default:
 		return writeError{r.err}
 	}

@@ -88,6 +88,23 @@ func TestUnstickThatBlamesABatchsLastRecordTriesTheNextBatch(t *testing.T) {
 	}
 }
 
+func TestUnstickWaitsForARecordThatIsSlowToFail(t *testing.T) {
+	inBubble(t, func(_ *testing.T, r *rig) {
+		r.factory.AdaptiveBatches = true
+		r.sink.onWrite = func(ctx context.Context, _ int, _ []string) error {
+			select {
+			case <-time.After(40 * time.Second):
+				return errDestination
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		r.start().pushLetters("a")
+		time.Sleep(5 * time.Minute)
+		r.wantUnstuck(Unstuck{WasHolding: true, DeadLetters: 1})
+	})
+}
+
 func TestUnstickDoesNotWaitOutAThrottle(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.sink.answer(sinksdk.RetryAfter(time.Minute, errDestination))

@@ -62,8 +62,13 @@ type fileSummary struct {
 }
 
 // Open reads a sink's dead letters.
-func Open(options Options) (*Store, error) {
+func Open(options Options) (_ *Store, err error) {
 	s := &Store{Options: options, nextNumber: 1, ahead: map[sinksdk.ID]struct{}{}}
+	defer func() {
+		if errors.Is(err, fs.ErrNotExist) && len(s.files) > 0 {
+			_, _ = s.read(s.files[len(s.files)-1]) // reports its letters, which the next try cannot know of
+		}
+	}()
 	if err := errors.Join(disk.MakeDir(s.FS, s.Dir), disk.RemoveIfExists(s.FS, s.scratchPath())); err != nil {
 		return nil, err
 	}
