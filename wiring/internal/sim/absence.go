@@ -75,7 +75,15 @@ func (w *world) checkMissed(d *destination, r *record, drained bool) {
 	switch {
 	case slices.ContainsFunc(d.warnedOf, func(m segmentRange) bool { return m.shard == s.shard && m.first <= s.number && runStart <= m.last }):
 		w.coverage.seen[sawMissedWarning]++
-	case drained && !d.outcomeOf(r).untraceable:
+	case drained && !d.outcomeOf(r).untraceable && !s.forgotten:
 		w.checkLoss(d, r, drained)
+	}
+}
+
+// noteNumber takes a new segment. With no name or cursor left of earlier ones, their
+// numbers are used again, and nothing shows that they existed.
+func (w *world) noteNumber(begun *segment) {
+	for _, s := range w.history.segments {
+		s.forgotten = s.forgotten || w.lastCursorHarm() > 0 && s != begun && s.shard == begun.shard && s.number >= begun.number
 	}
 }

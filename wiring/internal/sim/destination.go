@@ -36,6 +36,8 @@ type destination struct {
 	offers   map[sinksdk.ID]*offer
 	ranges   []*sentRange
 
+	// skipsAll says that a skip of the whole backlog, which may still grow, is running.
+	skipsAll bool
 	// unsticks counts the commands that have ended, and unstuckIn is the life of the last.
 	unsticks, unstuckIn int
 	// owesWarning says that the one that is running has split a stable batch.

@@ -74,7 +74,9 @@ func (l *life) noteMessage(message string, text func(key string) string) bool {
 		return l.eachHarmTo(text("path"), func(harm *harmedLetters) { harm.reported = true })
 	case says("records are lost") && strings.HasPrefix(text("cause"), "the end of a run"):
 		id, _ := sinksdk.ParseID(text("cause")[strings.LastIndex(text("cause"), " ")+1:])
-		return slices.ContainsFunc(l.history.runs[id.Run()].blocks, func(b *writtenBlock) bool { return b.damaged && b.First <= id.Seq() })
+		// A cursor whose newer slot is lost falls back to a batch that is long delivered.
+		return slices.ContainsFunc(l.records[:l.lastCursorHarm()], func(r *record) bool { return r.id == id }) ||
+			slices.ContainsFunc(l.history.runs[id.Run()].blocks, func(b *writtenBlock) bool { return b.damaged && b.First <= id.Seq() })
 	case says("records are lost"):
 		var first, last uint64
 		_, _ = fmt.Sscanf(text("cause"), "the segments numbered %d to %d", &first, &last)

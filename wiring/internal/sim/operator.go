@@ -67,7 +67,9 @@ func (l *life) skip(rng *rand.Rand) {
 	for _, skip := range skips {
 		targets[skip.Shard] = skip.To
 	}
+	defer l.locked(func() { d.skipsAll = false })
 	l.locked(func() {
+		d.skipsAll = until.IsZero()
 		for _, r := range l.records {
 			if r.block != nil && (until.IsZero() || r.block.Time < until.UnixMicro()) {
 				d.outcomeOf(r).maySkip = true
@@ -84,8 +86,8 @@ func (l *life) skip(rng *rand.Rand) {
 func (w *world) noteSkip(d *destination, shard int, through position) {
 	for _, r := range w.records {
 		outcome := d.outcomeOf(r)
-		if r.block != nil && (outcome.maySkip || r.block.damaged) && r.block.segment.shard == shard && through.hasPassed(r) {
-			outcome.skipped = true
+		if r.block != nil && (outcome.maySkip || d.skipsAll || r.block.damaged) && r.block.segment.shard == shard && through.hasPassed(r) {
+			outcome.maySkip, outcome.skipped = true, true
 			w.coverage.seen[sawSkip]++
 		}
 	}

@@ -37,7 +37,7 @@ func (l *life) noteRange(d *destination, batch sinksdk.Batch, records []*record)
 	d.ranges = slices.DeleteFunc(d.ranges, func(earlier *sentRange) bool {
 		switch {
 		case earlier.idRange == sent.idRange:
-			sent.inDoubt, sent.maySplit = earlier.inDoubt, earlier.maySplit
+			sent.inDoubt, sent.maySplit = true, earlier.maySplit // also if a crash cut the last try short
 			if earlier.life != l.number && earlier.inFlight != d.inFlight {
 				l.coverage.seen[sawResentUnderOtherInFlight]++
 			}

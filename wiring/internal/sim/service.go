@@ -76,10 +76,11 @@ func (l *life) expectDrain() {
 // sink has drained.
 func (l *life) tend(sink int) bool {
 	s := l.stream().Bridges[sink].Snapshot()
-	switch {
-	case l.sinks[sink].needsUnstick(s):
+	if l.sinks[sink].needsUnstick(s) {
 		l.unstick(sink, waitLimit)
-	case s.Holding && strings.Contains(s.LastError, deadletter.ErrFull.Error()):
+		s = l.stream().Bridges[sink].Snapshot() // it may have found no room for its letter
+	}
+	if s.Holding && strings.Contains(s.LastError, deadletter.ErrFull.Error()) {
 		l.oddMended.Store(true)
 		for _, other := range l.stream().Bridges {
 			// With no filter, since damaged letters take room and have no ID to list.

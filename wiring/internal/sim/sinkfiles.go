@@ -64,6 +64,14 @@ func (d *destination) harmCursor(path string, life, records int) {
 	d.harmedCursors[path], d.repeatsBelow = life, records
 }
 
+// lastCursorHarm returns how many records had been pushed when a cursor was last unsound.
+func (w *world) lastCursorHarm() (records int) {
+	for _, d := range slices.Concat(w.sinks, w.absent) {
+		records = max(records, d.repeatsBelow)
+	}
+	return records
+}
+
 // mayRepeat reports whether a harmed cursor is reason to send a record again.
 func (d *destination) mayRepeat(r *record) bool { return r.serial < d.repeatsBelow }
 

@@ -52,6 +52,8 @@ func (t *tap) Open(path string, mode disk.Mode) (disk.File, error) {
 		tapped.segment = t.life.history.segmentAt(path)
 		if isSpare {
 			t.spares[path] = tapped
+		} else if mode == disk.Create {
+			t.life.noteNumber(tapped.segment)
 		}
 	})
 	return tapped, nil
@@ -72,6 +74,7 @@ func (t *tap) Rename(from, to string) error {
 	l.locked(func() {
 		if spare := t.spares[from]; spare != nil && err == nil {
 			spare.segment = l.history.segmentAt(to)
+			l.noteNumber(spare.segment)
 			l.coverage.seen[sawSpareTaken]++
 		}
 	})
