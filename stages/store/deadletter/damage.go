@@ -44,12 +44,13 @@ func (s *Store) mend(file File, hasBacklog bool) error {
 // cursor has passed. A power cut can keep the end of an append without its start.
 func (s *Store) isTorn(file File) bool {
 	var sound []byte
+	passed := 0
 	for _, letter := range file.Letters {
-		if _, ahead := s.ahead[letter.ID]; !ahead {
-			sound = appendLetter(sound, letter, seedOf(file.number))
+		if sound = appendLetter(sound, letter, seedOf(file.number)); !s.Has(letter.Record) {
+			passed = len(sound)
 		}
 	}
-	return bytes.HasPrefix(file.content, sound)
+	return bytes.HasPrefix(file.content, sound[:passed])
 }
 
 // rewrite is replace, with a copy kept of a file that is damaged. Otherwise nothing
