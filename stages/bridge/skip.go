@@ -21,6 +21,9 @@ func (b *Bridge) Skip(ctx context.Context, targets map[int]wab.Position) (skippe
 			if c.PassesOpenSegment(targets[c.Shard]) {
 				return fmt.Errorf("nothing was skipped: the segment that shard %d is writing could not be read; try again", c.Shard)
 			}
+			if err := c.SyncNames(); err != nil {
+				return fmt.Errorf("nothing was skipped: %w", err)
+			}
 		}
 		for _, c := range b.Store.Shards {
 			to, wanted := targets[c.Shard]

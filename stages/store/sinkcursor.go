@@ -45,6 +45,10 @@ func (c *Cursor) RecordsBefore(to wab.Position) uint64 { return c.log.Between(c.
 // PassesOpenSegment asks the log about a position that the cursor is to be moved to.
 func (c *Cursor) PassesOpenSegment(to wab.Position) bool { return c.log.PassesOpenSegment(to) }
 
+// SyncNames comes before a move into a segment that may be new. If a power cut took
+// its name, the gap in the numbers would look like a lost file.
+func (c *Cursor) SyncNames() error { return c.log.FS.SyncDir(c.log.Dir) }
+
 // HoldsOldest reports whether a record is in the segment that will be freed next.
 func (c *Cursor) HoldsOldest(id sinksdk.ID) bool { return c.log.IsInOldestSealed(id) }
 

@@ -2,6 +2,7 @@ package deadletter
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -35,9 +36,24 @@ func (s *Store) mend(file File, hasBacklog bool) error {
 	}
 	s.Report(file.Path, file.Loss(false), 1)
 	if file.hasBadPages {
-		return nil // they may read again, so the file stays as long as it can
+		return s.rewriteAhead(file) // the pages may read again, so the file stays as long as it can
 	}
 	return s.rewrite(file, file.Letters)
+}
+
+// rewriteAhead makes the letters ahead of the cursor durable, each in its place.
+func (s *Store) rewriteAhead(file File) error {
+	handle, err := s.FS.Open(file.Path, disk.ReadWrite)
+	if err != nil {
+		return err
+	}
+	for _, letter := range file.Letters {
+		if err == nil && s.Has(letter.Record) {
+			encoded := appendLetter(nil, letter, seedOf(file.number))
+			_, err = handle.WriteAt(encoded, int64(bytes.Index(file.content, encoded)))
+		}
+	}
+	return errors.Join(err, handle.Sync(), handle.Close())
 }
 
 // isTorn reports whether a file's gaps all lie past its last letter that the

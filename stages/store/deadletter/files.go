@@ -55,6 +55,17 @@ func filePath(dir string, number uint64) string {
 // Files reads a sink's dead letters, oldest first, and changes nothing.
 func Files(fsys disk.FS, dir string) iter.Seq2[File, error] {
 	return func(yield func(File, error) bool) {
+		for file, err := range listedFiles(fsys, dir) {
+			// A running server may rewrite or remove it meanwhile.
+			if !errors.Is(err, fs.ErrNotExist) && !yield(file, err) {
+				return
+			}
+		}
+	}
+}
+
+func listedFiles(fsys disk.FS, dir string) iter.Seq2[File, error] {
+	return func(yield func(File, error) bool) {
 		entries, err := disk.ListIfExists(fsys, dir)
 		if err != nil {
 			yield(File{}, err)
@@ -63,10 +74,9 @@ func Files(fsys disk.FS, dir string) iter.Seq2[File, error] {
 		entries = slices.DeleteFunc(entries, func(e disk.Entry) bool { _, ok := parseName(e.Name); return !ok })
 		for i, entry := range entries {
 			number, _ := parseName(entry.Name)
-			// A running server may rewrite or remove it meanwhile.
 			file, err := readFile(fsys, dir, number, largestFile)
 			file.IsLast = i == len(entries)-1
-			if !errors.Is(err, fs.ErrNotExist) && !yield(file, err) {
+			if !yield(file, err) {
 				return
 			}
 		}

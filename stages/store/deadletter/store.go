@@ -73,7 +73,11 @@ func Open(options Options) (_ *Store, err error) {
 		return nil, err
 	}
 	requeuedRuns := map[sinksdk.Run]bool{}
-	for file, err := range Files(s.FS, s.Dir) {
+	for file, err := range listedFiles(s.FS, s.Dir) {
+		if errors.Is(err, fs.ErrNotExist) {
+			s.Report(file.Path, "a file of dead letters was removed", 1)
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -189,16 +193,14 @@ func (s *Store) isStillAhead(id sinksdk.ID) bool {
 func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	needsRoom := !replacing && !slices.ContainsFunc(slices.Collect(maps.Keys(s.ahead)), s.isStillAhead)
 	own := s.Totals().Bytes
-	if s.appending == 0 || s.files[len(s.files)-1].size >= fileTarget {
-		s.files = append(s.files, fileSummary{number: s.nextNumber})
-		s.appending = s.nextNumber
-		s.nextNumber++
+	number := s.appending
+	if number == 0 || s.files[len(s.files)-1].size >= fileTarget {
+		number = s.nextNumber
 	}
-	last := &s.files[len(s.files)-1]
 	var content []byte
 	count := 0
 	for ; count < len(letters) && len(content) < appendTarget; count++ {
-		longer := appendLetter(content, letters[count], seedOf(last.number))
+		longer := appendLetter(content, letters[count], seedOf(number))
 		if needsRoom && !s.Fits(own, int64(len(longer))) && (count > 0 || own > 0) {
 			break // a store's first letter always fits, or the sink could never go on
 		}
@@ -207,7 +209,11 @@ func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	if count == 0 {
 		return 0, ErrFull
 	}
-	mode := disk.ReadWrite
+	if number != s.appending {
+		s.files = append(s.files, fileSummary{number: number})
+		s.appending, s.nextNumber = number, number+1
+	}
+	last, mode := &s.files[len(s.files)-1], disk.ReadWrite
 	if last.size == 0 {
 		mode, s.dirDirty = disk.Create, true
 	}
@@ -215,6 +221,9 @@ func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	err := writeDurably(s.FS, filePath(s.Dir, last.number), mode, content, last.size)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = cmp.Or(s.replaceRemoved(*last), err)
+	} else if err != nil {
+		// If no append follows, what this one left would look like damage.
+		_ = writeDurably(s.FS, filePath(s.Dir, last.number), disk.ReadWrite, nil, last.size)
 	}
 	if err != nil {
 		return 0, err
@@ -233,11 +242,8 @@ func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 
 // replaceRemoved lets the next Add succeed after its file or folder was removed.
 func (s *Store) replaceRemoved(removed fileSummary) error {
-	if err := disk.MakeDir(s.FS, s.Dir); err != nil {
-		return err
-	}
 	file, err := s.read(removed)
-	if err != nil {
+	if err := cmp.Or(err, disk.MakeDir(s.FS, s.Dir)); err != nil {
 		return err
 	}
 	return s.rewrite(file, file.Letters)
