@@ -84,6 +84,6 @@ func (w *world) checkMissed(d *destination, r *record, drained bool) {
 // numbers are used again, and nothing shows that they existed.
 func (w *world) noteNumber(begun *segment) {
 	for _, s := range w.history.segments {
-		s.forgotten = s.forgotten || w.lastCursorHarm() > 0 && s != begun && s.shard == begun.shard && s.number >= begun.number
+		s.forgotten = s.forgotten || (s.removed || w.lastCursorHarm() > 0) && s != begun && s.shard == begun.shard && s.number >= begun.number
 	}
 }

@@ -46,7 +46,7 @@ type segment struct {
 	// removed says that somebody deleted it, and reportedMissing that a start has
 	// reported its number.
 	removed, reportedMissing bool
-	// forgotten says that its number was used again, after a cursor was harmed.
+	// forgotten says that its number was used again, after it was removed or a cursor was harmed.
 	forgotten bool
 }
 

@@ -26,7 +26,7 @@ func (d *destination) noteOffers(batch sinksdk.Batch, records []*record, err err
 	isOrdinary := err != nil && !timedOut && !outcome.Rejected && !outcome.TooLarge && !outcome.TooHeavy && outcome.Wait == 0
 	for i, r := range records {
 		o := d.offerOf(batch.Records[i].ID)
-		o.record, o.unsticks = r, d.unsticks
+		o.record, o.unsticks, o.blamed = r, d.unsticks, false
 		o.failedAlone = isOrdinary && i == outcome.Accepted && i == len(records)-1
 	}
 }
@@ -48,9 +48,9 @@ type tappedLetters struct {
 
 func (f *tappedLetters) WriteAt(p []byte, offset int64) (int, error) {
 	l := f.life
-	f.written = parseLetters(f.path, p)
+	f.written = append(f.written, parseLetters(f.path, p)...)
 	l.locked(func() {
-		for _, letter := range f.written {
+		for _, letter := range parseLetters(f.path, p) {
 			isRejected := slices.ContainsFunc([]error{errPoison, errTooLarge}, func(e error) bool { return bytes.HasPrefix(letter.reason, []byte(e.Error())) })
 			switch {
 			case l.process.IsDead() || letter.rejectedAt.Before(l.bootedAt):

@@ -123,7 +123,9 @@ func (t *tap) syncNames(path string, sync func() error) error {
 }
 
 func (f *tappedFile) WriteAt(p []byte, offset int64) (int, error) {
-	if !f.life.started.Load() { // recovery writes again what is there
+	var isOld bool
+	f.life.locked(func() { isOld = f.segment != nil && f.segment.recovered })
+	if isOld || !f.life.started.Load() { // recovery writes again what is there, late if it could not read it
 		return f.File.WriteAt(p, offset)
 	}
 	var written *writtenBlock
