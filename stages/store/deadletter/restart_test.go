@@ -85,7 +85,8 @@ func TestBegunRequeueRunIsFinishedFirstSoNothingIsSentTwice(t *testing.T) {
 func TestLetterThatAFailedSyncLeftInTheCacheIsDurableBeforeTheCursorPassesIt(t *testing.T) {
 	medium, letter := simdisk.New(1), letterOf(1, []byte("a"), "no")
 	s := restart(t, medium, 0)
-	medium.Inject(simdisk.Script(simdisk.Rule{Call: simdisk.Sync, Times: 1, Fault: simdisk.Fault{Kind: simdisk.LostSync}}))
+	cannotCutItOff := simdisk.Rule{Call: simdisk.Truncate, Skip: 1, Times: 1, Fault: simdisk.Fault{Kind: simdisk.IOError}}
+	medium.Inject(simdisk.Script(cannotCutItOff, simdisk.Rule{Call: simdisk.Sync, Times: 1, Fault: simdisk.Fault{Kind: simdisk.LostSync}}))
 	if _, err := s.Add([]Letter{letter}, false); err == nil {
 		t.Fatal("the sync did not fail")
 	}
@@ -111,5 +112,45 @@ func TestRequeuedRecordThatWasRejectedAgainIsNotSentAfterACrash(t *testing.T) {
 	s = restart(t, medium, 2)
 	if at := s.FirstAhead(nextRequeued(t, s, rejected.ID.Run())); at != 1 {
 		t.Errorf("the first record that has a letter is at %d, want 1: it would be sent and set aside twice", at)
+	}
+}
+
+// reportsAtStart opens the store of a sink with a backlog, and returns the losses.
+func reportsAtStart(t *testing.T, medium *simdisk.Disk, isAhead func(sinksdk.ID) bool) (causes []string) {
+	t.Helper()
+	_, err := Open(Options{
+		FS: medium.Boot(), Dir: modelDir, Log: zap.NewNop(), HasBacklog: true, IsAhead: isAhead,
+		Report: func(_, cause string, _ int) { causes = append(causes, cause) },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return causes
+}
+
+// With several shards, one's cursor can fall back over a letter while another's has passed a later one.
+func TestTornAppendIsNoLossWhereverTheLettersAheadLie(t *testing.T) {
+	medium := simdisk.New(1)
+	s := restart(t, medium, 0)
+	add(t, s, "a", "b", "c")
+	if err := medium.FlipBit(filePath(modelDir, 1), s.Totals().Bytes-1, 0); err != nil {
+		t.Fatal(err)
+	}
+	if got := reportsAtStart(t, medium, func(id sinksdk.ID) bool { return id.Seq() != 2 }); got != nil {
+		t.Errorf("reported %q", got)
+	}
+}
+
+func TestFileThatIsRemovedDuringTheStartIsReported(t *testing.T) {
+	medium := simdisk.New(1)
+	add(t, restart(t, medium, 0), "a")
+	medium.Inject(func(op simdisk.Op) simdisk.Fault {
+		if op.Call == simdisk.Open && op.Path == filePath(modelDir, 1) {
+			_ = medium.Inspect().Remove(op.Path)
+		}
+		return simdisk.Fault{}
+	})
+	if got := reportsAtStart(t, medium, func(sinksdk.ID) bool { return false }); len(got) != 1 {
+		t.Errorf("reported %q", got)
 	}
 }
