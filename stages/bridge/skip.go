@@ -15,6 +15,12 @@ import (
 // how many records that was.
 func (b *Bridge) Skip(ctx context.Context, targets map[int]wab.Position) (skipped uint64, err error) {
 	err = b.do(ctx, func() error {
+		// With the backlog gone, a torn append of letters would look like damage.
+		if b.letters == nil {
+			if err := b.loadLetters(); err != nil {
+				return fmt.Errorf("nothing was skipped: %w", err)
+			}
+		}
 		// A batch that cannot be read again may be split, since it will never be sent whole.
 		maySplit := b.reader.Status().Error != nil
 		for _, c := range b.Store.Shards {

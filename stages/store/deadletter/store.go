@@ -219,7 +219,7 @@ func (s *Store) Add(letters []Letter, replacing bool) (int, error) {
 	}
 	s.failedAppend = true
 	err := writeDurably(s.FS, filePath(s.Dir, last.number), mode, content, last.size)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, disk.ErrMoved) {
 		err = cmp.Or(s.replaceRemoved(*last), err)
 	} else if err != nil {
 		// If no append follows, what this one left would look like damage.

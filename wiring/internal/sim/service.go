@@ -58,16 +58,16 @@ func (l *life) expectService() {
 }
 
 // expectDrain waits for every backlog to empty. A slow sink gets more time for as
-// long as it delivers.
+// long as it gets on.
 func (l *life) expectDrain() {
 	for sink, bridge := range l.stream().Bridges {
-		for delivered := bridge.Snapshot().Delivered; !l.eventually(func() bool { return l.tend(sink) }); {
+		for before := bridge.Snapshot(); !l.eventually(func() bool { return l.tend(sink) }); {
 			s := bridge.Snapshot()
-			if s.Delivered == delivered {
+			if s.Delivered == before.Delivered && s.Backlog >= before.Backlog {
 				l.expect(false, recoversUnattended, fmt.Sprintf("%s does not drain: %+v", l.sinks[sink].name, s))
 				break
 			}
-			delivered = s.Delivered
+			before = s
 		}
 	}
 }

@@ -35,6 +35,11 @@ type tappedFile struct {
 
 func (t *tap) Open(path string, mode disk.Mode) (disk.File, error) {
 	file, err := t.FS.Open(path, mode)
+	if mode == disk.Create { // the name is free, so a file that had it was gone before the server looked
+		t.life.locked(func() {
+			t.life.eachHarmTo(path, func(harm *harmedLetters) { harm.untraceable = harm.untraceable || harm.removedIn > 0 && !harm.missed })
+		})
+	}
 	if errors.Is(err, syscall.ENOENT) {
 		t.life.locked(func() {
 			t.life.eachHarmTo(path, func(harm *harmedLetters) { harm.missed = harm.missed || harm.removedIn == t.life.number })
