@@ -94,7 +94,12 @@ func (l *Ledger) run(t *testing.T, sinkURLs ...string) (dir string) {
 
 func drain(t *testing.T, server *testbed.Server) {
 	t.Helper()
-	server.AwaitDelivery()
+	// Many kills leave a long backlog, so only a lack of progress is a failure.
+	backlog := func() float64 { return server.Metric("penstock_sink_backlog_records") }
+	for left := backlog(); left > 0; left = backlog() {
+		await(t, "the backlog does not fall", func() bool { return backlog() < left })
+		time.Sleep(250 * time.Millisecond)
+	}
 	if code := server.Stop(); code != 0 {
 		t.Errorf("the server stopped with exit code %d", code)
 	}
