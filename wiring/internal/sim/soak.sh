@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Runs many seeds of the simulation in short pieces, and adds up what they met.
 #
-#   soak.sh [SEEDS [FIRST]]    6000 seeds give a little over 100,000 crashes
+#   soak.sh [SEEDS [FIRST]]    6150 seeds give a little over 100,000 crashes
 #
 # JOBS is how many pieces run at once. RUN is a command to put before each, such
 # as nice.
 set -euo pipefail
-seeds=${1:-6000} first=${2:-100000} piece=150
+seeds=${1:-6150} first=${2:-100000} piece=150
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$(dirname "$0")"
