@@ -14,6 +14,8 @@ import (
 type spelled struct {
 	kept [][]byte
 	rest recordline.Lines
+	// again is the piece in which the rest is spelled, once there is need.
+	again []byte
 }
 
 // spell takes midLine if the output stops there. The lines then start by ending that line.
@@ -30,22 +32,23 @@ func spell(format recordline.Format, records []sinksdk.Record, midLine bool) spe
 }
 
 // pieces yields the lines in order. A piece is valid until the next.
-func (s spelled) pieces(yield func([]byte) bool) {
+func (s *spelled) pieces(yield func([]byte) bool) {
 	for _, piece := range s.kept {
 		if !yield(piece) {
 			return
 		}
 	}
-	again := recordline.NewPiece()
-	defer recordline.FreePiece(again)
-	for s.rest.More() {
-		if !yield(s.rest.Next(again)) {
+	if s.again == nil && s.rest.More() {
+		s.again = recordline.NewPiece()
+	}
+	for rest := s.rest; rest.More(); {
+		if !yield(rest.Next(s.again)) {
 			return
 		}
 	}
 }
 
-func (s spelled) WriteTo(w io.Writer) (written int64, err error) {
+func (s *spelled) WriteTo(w io.Writer) (written int64, err error) {
 	for piece := range s.pieces {
 		size, err := w.Write(piece)
 		if written += int64(size); err != nil {
@@ -55,7 +58,10 @@ func (s spelled) WriteTo(w io.Writer) (written int64, err error) {
 	return written, nil
 }
 
-func (s spelled) free() {
+func (s *spelled) free() {
+	if s.again != nil {
+		recordline.FreePiece(s.again)
+	}
 	for _, piece := range s.kept {
 		recordline.FreePiece(piece)
 	}
@@ -114,7 +120,7 @@ func (n *nextLines) take(format recordline.Format, records []sinksdk.Record, mid
 func (n *nextLines) want(isWanted bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	spelled{kept: n.kept}.free()
+	(&spelled{kept: n.kept}).free()
 	n.isWanted.Store(isWanted)
 	n.kept, n.of = nil, span{}
 }

@@ -22,12 +22,13 @@ func TestAWriteTakesNoMoreMemoryThanItsPayload(t *testing.T) {
 		w.Header().Set("ETag", "tag")
 	}))
 	defer server.Close()
-	// A compressor's window and tables come on top, when none is free to be lent.
+	// A compressor's window and tables come on top, when none is free to be lent. That
+	// can happen in both passes over a large object, since under -race a pool drops at random.
 	for compression, compressor := range map[string]int{"none": 0, "gzip": 1 << 20, "zstd": 4 << 20} {
 		for name, payload := range map[string]string{"NULs": strings.Repeat("\x00", expect.Large), "noise": expect.Noise(expect.Large)} {
 			t.Run(compression+"/"+name, func(t *testing.T) {
 				sink := sinktest.Open(t, Factory(), "s3://records/x#access-key=a&secret-key=b&endpoint="+server.URL+"&compression="+compression)
-				expect.Memory(t, sink, expect.Large+compressor, payload)
+				expect.Memory(t, sink, expect.Large+2*compressor, payload)
 			})
 		}
 	}
